@@ -1,0 +1,85 @@
+import { invalid } from "./errors.js";
+import { describe } from "./text.js";
+
+/** The typed array of each element type. 16-bit floats are their bits, in every engine. */
+export interface DataOf {
+  float32: Float32Array;
+  float64: Float64Array;
+  float16: Uint16Array;
+  bfloat16: Uint16Array;
+  int8: Int8Array;
+  uint8: Uint8Array;
+  int16: Int16Array;
+  uint16: Uint16Array;
+  int32: Int32Array;
+  uint32: Uint32Array;
+  int64: BigInt64Array;
+  uint64: BigUint64Array;
+  bool: Uint8Array;
+}
+
+/** An element type, by ONNX Runtime's name. */
+export type DType = keyof DataOf;
+export type Shape = readonly number[];
+export type TypedArray = DataOf[DType];
+
+export interface ElementType {
+  readonly dtype: DType;
+  readonly bytes: number;
+  readonly View: new (buffer: ArrayBufferLike, byteOffset: number, length: number) => TypedArray;
+}
+
+export const MAX_RANK = 64;
+
+const VIEWS = {
+  float32: Float32Array,
+  float64: Float64Array,
+  float16: Uint16Array,
+  bfloat16: Uint16Array,
+  int8: Int8Array,
+  uint8: Uint8Array,
+  int16: Int16Array,
+  uint16: Uint16Array,
+  int32: Int32Array,
+  uint32: Uint32Array,
+  int64: BigInt64Array,
+  uint64: BigUint64Array,
+  bool: Uint8Array,
+};
+
+const TYPES = new Map<unknown, ElementType>(
+  Object.entries(VIEWS).map(([dtype, View]) => [
+    dtype,
+    { dtype: dtype as DType, bytes: View.BYTES_PER_ELEMENT, View },
+  ]),
+);
+
+export function elementType(dtype: unknown): ElementType {
+  const type = TYPES.get(dtype);
+  if (type !== undefined) return type;
+  throw invalid(`dtype must be one of ${[...TYPES.keys()].join(", ")}; got ${describe(dtype)}`);
+}
+
+/** Checks a shape and copies it. Each dimension is read once, so a getter cannot change it later. */
+export function checkedShape(shape: unknown): number[] {
+  if (!Array.isArray(shape)) throw invalid(`shape must be an array; got ${describe(shape)}`);
+  const rank = shape.length;
+  if (rank > MAX_RANK) throw invalid(`shape has ${rank} dimensions; the limit is ${MAX_RANK}`);
+  const copy = new Array<number>(rank);
+  for (let axis = 0; axis < rank; axis++) {
+    const size: unknown = shape[axis];
+    if (!Number.isInteger(size) || (size as number) < 0) {
+      throw invalid(`shape[${axis}] must be a whole number, 0 or more; got ${describe(size)}`);
+    }
+    copy[axis] = size as number;
+  }
+  return copy;
+}
+
+/** The number of elements. Past 2^53 it is inexact, and too large for any pool. */
+export function elementCount(shape: Shape): number {
+  let count = 1;
+  for (let axis = 0; axis < shape.length; axis++) count *= shape[axis] as number;
+  // An overflow to Infinity times a zero dimension is NaN; the tensor is empty.
+  return count > 0 ? count : 0;
+}

@@ -1,0 +1,2 @@
+export * from "./api.js";
+export { init, type WasmSource } from "./wasm/module.js";

@@ -1,0 +1,76 @@
+import { quote } from "../text.js";
+import { CUT_SHORT_KEY, TRACE_VERSION, VERSION_KEY, type RentalDetails } from "./trace.js";
+
+const HEADER = `# ${VERSION_KEY}: ${TRACE_VERSION}\n`;
+const CUT_SHORT = `# ${CUT_SHORT_KEY}: the recording reached its limit; later events are missing\n`;
+/** Joined strings cost many times their length, so they are packed into bytes this often. */
+const CHUNK_LENGTH = 4096;
+
+/**
+ * Writes a version 1 trace. The text never passes `maxBytes` of UTF-8 (or the 100 bytes of its
+ * first and last lines, if that is more), and the writer holds little but those bytes.
+ */
+export class TraceWriter {
+  readonly #encoder = new TextEncoder();
+  readonly #chunks: Uint8Array[] = [];
+  #tail = HEADER;
+  #roomBytes: number;
+  #nextId = 0;
+  #full = false;
+
+  constructor(maxBytes: number) {
+    this.#roomBytes = maxBytes - HEADER.length - CUT_SHORT.length;
+  }
+
+  /** Whether an event has been dropped. All later ones are too, so the trace is a true prefix. */
+  get full(): boolean {
+    return this.#full;
+  }
+
+  session(id: number, label: string | undefined): void {
+    if (label === undefined || this.#full) return;
+    const line = `# session ${id}: {"label":${quote(label)}}\n`;
+    this.#append(line, this.#encoder.encode(line).length);
+  }
+
+  /** Returns the id to pass to `free`. */
+  rent(bytes: number, sessionId: number, details: RentalDetails = {}): number {
+    const id = this.#nextId++;
+    if (this.#full) return id;
+    const { label, kind = "tensor", alignment = 64, guard } = details;
+    const fields = [];
+    if (label !== undefined) fields.push(`"label":${quote(label)}`);
+    if (kind !== "tensor") fields.push(`"kind":"${kind}"`);
+    if (alignment > 64) fields.push(`"alignment":${alignment}`);
+    if (guard) fields.push(`"guard":true`);
+    const comment = fields.length > 0 ? `# rental ${id}: {${fields.join(",")}}\n` : "";
+    const lines = `${comment}a ${id} ${bytes} ${sessionId}\n`;
+    this.#append(lines, label === undefined ? lines.length : this.#encoder.encode(lines).length);
+    return id;
+  }
+
+  free(id: number): void {
+    this.#append(`f ${id}\n`);
+  }
+
+  step(): void {
+    this.#append("s\n");
+  }
+
+  text(): string {
+    const decoder = new TextDecoder();
+    const packed = this.#chunks.map((chunk) => decoder.decode(chunk)).join("");
+    return packed + this.#tail + (this.#full ? CUT_SHORT : "");
+  }
+
+  #append(lines: string, sizeBytes = lines.length): void {
+    this.#full ||= sizeBytes > this.#roomBytes;
+    if (this.#full) return;
+    this.#roomBytes -= sizeBytes;
+    this.#tail += lines;
+    if (this.#tail.length >= CHUNK_LENGTH) {
+      this.#chunks.push(this.#encoder.encode(this.#tail));
+      this.#tail = "";
+    }
+  }
+}

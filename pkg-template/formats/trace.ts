@@ -1,0 +1,228 @@
+import { invalid } from "../errors.js";
+import { describe, formatBytes } from "../text.js";
+import type { RentalKind } from "./snapshot.js";
+
+export const TRACE_VERSION = 1;
+/** The longest trace that is read: about five million events. */
+export const MAX_TRACE_BYTES = 64 * 2 ** 20;
+/** The keys of the comments that carry meaning. */
+export const VERSION_KEY = "tensorheap-trace";
+export const CUT_SHORT_KEY = "cut short";
+
+export const RENTAL_KINDS: readonly RentalKind[] = [
+  "tensor",
+  "workspace",
+  "malloc",
+  "member",
+  "region",
+  "binding",
+];
+
+/** What a `# rental` comment may say. Absent: an unlabelled, unguarded tensor aligned to 64. */
+export interface RentalDetails {
+  label?: string | undefined;
+  kind?: RentalKind | undefined;
+  alignment?: number | undefined;
+  guard?: boolean | undefined;
+}
+
+export interface TraceRental extends RentalDetails {
+  /** As written in the file. */
+  id: number;
+  bytes: number;
+  session: number;
+}
+
+/** In `Trace.events`, the end of a step or request. */
+export const STEP = -(2 ** 31);
+
+export interface Trace {
+  /** 0 for a file with no version line. */
+  version: number;
+  /** The `# key: value` comments above the first event, such as `model`. Keys are lower case. */
+  notes: Map<string, string>;
+  sessionLabels: Map<number, string>;
+  /** In the order they were made. */
+  rentals: TraceRental[];
+  /** `i >= 0` rents `rentals[i]`, `STEP` ends a step, and any other `~i` frees `rentals[i]`. */
+  events: Int32Array;
+  /** The recording reached its limit, so later events are missing. */
+  cutShort: boolean;
+}
+
+/** Reads trace text. Anything doubtful is an `INVALID_ARGUMENT` that names the line. */
+export function parseTrace(text: string): Trace {
+  if (text.length > MAX_TRACE_BYTES) {
+    throw invalid(`the trace is longer than the limit of ${formatBytes(MAX_TRACE_BYTES)}`);
+  }
+  const reader = new TraceReader();
+  // One line at a time: splitting a file of empty lines would take many times its size.
+  for (const match of text.matchAll(/[^\r\n]+/g)) {
+    try {
+      reader.line(match[0].trim());
+    } catch (error) {
+      if (!(error instanceof BadLine)) throw error;
+      throw invalid(`line ${lineNumber(text, match.index)}: ${error.message}`);
+    }
+  }
+  return reader.finish();
+}
+
+class BadLine extends Error {}
+
+function lineNumber(text: string, offset: number): number {
+  let line = 1;
+  for (let i = 0; i < offset; i++) {
+    if (text[i] === "\n" || (text[i] === "\r" && text[i + 1] !== "\n")) line++;
+  }
+  return line;
+}
+
+class TraceReader {
+  readonly #trace: Trace = {
+    version: 0,
+    notes: new Map(),
+    sessionLabels: new Map(),
+    rentals: [],
+    events: new Int32Array(1024),
+    cutShort: false,
+  };
+  #eventCount = 0;
+  /** The index of each live rental, by its id in the file. */
+  readonly #live = new Map<number, number>();
+  /** A `# rental` comment that waits for its `a` line. */
+  #pending: { id: number; details: RentalDetails } | undefined;
+
+  line(line: string): void {
+    if (line === "") return;
+    if (line.startsWith("#")) return this.#comment(line);
+    const [op = "", ...fields] = line.split(/\s+/, 5);
+    switch (`${op.toLowerCase()}${fields.length}`) {
+      case "a3":
+        return this.#rent(
+          whole(fields[0], "id"),
+          whole(fields[1], "size"),
+          whole(fields[2], "session"),
+        );
+      case "f1":
+        return this.#free(whole(fields[0], "id"));
+      case "s0":
+        return this.#push(STEP);
+      default:
+        throw new BadLine(
+          `expected "a <id> <bytes> <session>", "f <id>", "s" or a # comment, ` +
+            `but found ${describe(line)}`,
+        );
+    }
+  }
+
+  finish(): Trace {
+    if (this.#pending) {
+      throw invalid(`the trace ends before rental ${this.#pending.id}, which it describes`);
+    }
+    if (this.#eventCount === 0 && this.#trace.version === 0) {
+      throw invalid("the file holds no events");
+    }
+    return { ...this.#trace, events: this.#trace.events.slice(0, this.#eventCount) };
+  }
+
+  #rent(id: number, bytes: number, session: number): void {
+    if (this.#live.has(id)) throw new BadLine(`id ${id} is rented again while it is live`);
+    if (this.#pending && this.#pending.id !== id) {
+      throw new BadLine(`the comment above describes rental ${this.#pending.id}, not ${id}`);
+    }
+    const index = this.#trace.rentals.push({ id, bytes, session, ...this.#pending?.details }) - 1;
+    this.#pending = undefined;
+    this.#live.set(id, index);
+    this.#push(index);
+  }
+
+  #free(id: number): void {
+    const index = this.#live.get(id);
+    if (index === undefined) throw new BadLine(`id ${id} is freed, but it is not live`);
+    this.#live.delete(id);
+    this.#push(~index);
+  }
+
+  #push(event: number): void {
+    const trace = this.#trace;
+    if (this.#eventCount === trace.events.length) {
+      const longer = new Int32Array(trace.events.length * 2);
+      longer.set(trace.events);
+      trace.events = longer;
+    }
+    trace.events[this.#eventCount++] = event;
+  }
+
+  #comment(line: string): void {
+    const colon = line.indexOf(":");
+    if (colon < 0) return;
+    const key = line.slice(1, colon).trim().toLowerCase();
+    const value = line.slice(colon + 1).trim();
+    const [, subject, id] = /^(session|rental)\s+(\d+)$/.exec(key) ?? [];
+
+    if (key === VERSION_KEY) this.#version(value);
+    else if (key === CUT_SHORT_KEY) this.#trace.cutShort = true;
+    // Files with no version line may say anything in prose, `# session 0: weights` too.
+    else if (subject && (this.#trace.version > 0 || value.startsWith("{"))) {
+      this.#describe(subject, whole(id, "id"), parseDetails(value));
+    } else if (this.#eventCount === 0) this.#trace.notes.set(key, value);
+  }
+
+  #version(value: string): void {
+    if (this.#eventCount > 0) throw new BadLine("a second trace starts here; keep one to a file");
+    if (value !== String(TRACE_VERSION)) {
+      throw new BadLine(
+        `trace version ${describe(value)} is unknown; this release reads version ${TRACE_VERSION}`,
+      );
+    }
+    this.#trace.version = TRACE_VERSION;
+  }
+
+  #describe(subject: string, id: number, details: RentalDetails): void {
+    if (subject === "session") {
+      if (details.label !== undefined) this.#trace.sessionLabels.set(id, details.label);
+    } else if (this.#pending) {
+      throw new BadLine(`rental ${this.#pending.id} is described above, but never made`);
+    } else {
+      this.#pending = { id, details };
+    }
+  }
+}
+
+function whole(field: string | undefined, name: string): number {
+  const value = Number(field);
+  if (!/^\d+$/.test(field ?? "") || !Number.isSafeInteger(value)) {
+    throw new BadLine(`the ${name} must be a whole number in plain digits, not ${describe(field)}`);
+  }
+  return value;
+}
+
+const DETAIL_CHECKS = new Map<string, (value: unknown) => boolean>([
+  ["label", (value) => typeof value === "string"],
+  ["kind", (value) => RENTAL_KINDS.includes(value as RentalKind)],
+  ["guard", (value) => typeof value === "boolean"],
+  [
+    "alignment",
+    (value) =>
+      Number.isSafeInteger(value) && value === 2 ** Math.round(Math.log2(Number(value) || 1)),
+  ],
+]);
+
+function parseDetails(json: string): RentalDetails {
+  let details: unknown;
+  try {
+    details = JSON.parse(json);
+  } catch {
+    // Reported below, with the text that was found.
+  }
+  if (typeof details !== "object" || details === null || Array.isArray(details)) {
+    throw new BadLine(`expected a JSON object after the colon, but found ${describe(json)}`);
+  }
+  for (const [key, value] of Object.entries(details)) {
+    const check = DETAIL_CHECKS.get(key);
+    if (!check) throw new BadLine(`unknown field ${describe(key)}`);
+    if (!check(value)) throw new BadLine(`${describe(value)} is not a valid ${key}`);
+  }
+  return details;
+}

@@ -1,1 +1,219 @@
 //! The planner, as the package calls it.
+//!
+//! A request and its answer are each one run of numbers, which `pkg-template/plan/wire.ts` writes
+//! and reads. All are whole and below 2^53; an absent one is -1, and a list follows its length.
+
+use alloc::vec::Vec;
+use core::ops::ControlFlow;
+
+use wasm_bindgen::prelude::*;
+
+use crate::plan::table::{self, Fallible};
+use crate::plan::{self, Buffer, Graph, Op, Options, Plan, PlanError, Progress};
+
+#[wasm_bindgen]
+extern "C" {
+    /// The caller's side of one request. The numbers are copied by these imports, not passed as
+    /// arguments, because the glue traps when it cannot allocate an argument.
+    pub type PlanHost;
+
+    #[wasm_bindgen(method, catch)]
+    fn read(this: &PlanHost, request: &mut [f64]) -> Result<(), JsValue>;
+
+    #[wasm_bindgen(method, catch)]
+    fn write(this: &PlanHost, answer: &[f64]) -> Result<(), JsValue>;
+
+    /// Returns whether to go on searching.
+    #[wasm_bindgen(method, catch)]
+    fn watch(this: &PlanHost, size_bytes: f64, lower_bound_bytes: f64) -> Result<bool, JsValue>;
+}
+
+/// Plans buffers. Request: options, buffers. Answer: size, bound, optimal, then the offsets.
+#[wasm_bindgen(js_name = planBuffers)]
+pub fn plan_buffers(host: &PlanHost, request_len: usize) {
+    serve(host, request_len, &|mut request, options| {
+        let buffers = request.buffers()?;
+        drop(request);
+        Ok(describe(&plan::plan_owned(buffers, &[], options)?, 1)?)
+    });
+}
+
+/// Plans a graph. Request: options, tensor sizes, then lists: inputs, outputs, lifelong tensors,
+/// four for each op, and the contiguous ones. Answer: as for buffers, each offset followed by the
+/// buffer's lower, upper and alias.
+#[wasm_bindgen(js_name = planGraph)]
+pub fn plan_graph(host: &PlanHost, request_len: usize, op_count: usize) {
+    serve(host, request_len, &|mut request, options| {
+        let sizes = table::collect((0..request.next() as usize).map(|_| request.next() as u64))?;
+        let indices = request.rest()?;
+        drop(request);
+        let lists = split_lists(&indices)?;
+        let (own, rest) = lists.split_first_chunk().unwrap_or((&[&[]; 3], &[]));
+        let (ops, contiguous) = rest.split_at_checked(4 * op_count).unwrap_or_default();
+        let ops = table::collect(ops.as_chunks().0.iter().map(
+            |&[inputs, outputs, workspaces, pairs]| Op {
+                inputs,
+                outputs,
+                workspaces,
+                in_place: pairs.as_chunks().0,
+            },
+        ))?;
+        let [inputs, outputs, lifelong] = *own;
+        let graph = Graph {
+            tensor_bytes: &sizes,
+            ops: &ops,
+            inputs,
+            outputs,
+            lifelong,
+            contiguous,
+        };
+        Ok(describe(&plan::plan_graph(&graph, options)?, 4)?)
+    });
+}
+
+/// Verifies a plan. Request: options with the size as capacity, buffers, contiguous lists. Answer:
+/// the base alignment, then each piece's start and end.
+#[wasm_bindgen(js_name = verifyPlan)]
+pub fn verify_plan(host: &PlanHost, request_len: usize) {
+    serve(host, request_len, &|mut request, options| {
+        let buffers = request.buffers()?;
+        let indices = request.rest()?;
+        drop(request);
+        let size_bytes = options.capacity_bytes.unwrap_or(0);
+        let plan = Plan::verified(
+            buffers,
+            &split_lists(&indices)?,
+            options.alignment,
+            size_bytes,
+        )?;
+        let mut answer = table::with_capacity(2 + 2 * plan.pieces().len())?;
+        answer.extend_from_slice(&[OK, plan.alignment() as f64]);
+        for piece in plan.pieces() {
+            answer.extend_from_slice(&[piece.start as f64, piece.end as f64]);
+        }
+        Ok(answer)
+    });
+}
+
+/// An answer starts with this, or with the number of an error.
+const OK: f64 = 0.0;
+const ABSENT: f64 = -1.0;
+
+type Job<'a> = &'a dyn Fn(Request, &Options<'_>) -> Result<Vec<f64>, PlanError>;
+
+fn serve(host: &PlanHost, request_len: usize, job: Job<'_>) {
+    let watch =
+        |now: Progress| match host.watch(now.size_bytes as f64, now.lower_bound_bytes as f64) {
+            Ok(true) => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        };
+    let answer = Request::read(host, request_len).and_then(|mut request| {
+        let options = Options {
+            alignment: request.next() as u64,
+            capacity_bytes: request.optional(),
+            // With a time limit, the watcher alone ends the search.
+            search_steps: request.optional().map(|_| u64::MAX),
+            watch: Some(&watch),
+        };
+        job(request, &options)
+    });
+    // If this fails, the host finds that it has no answer.
+    let _ = match answer {
+        Ok(numbers) => host.write(&numbers),
+        Err(error) => host.write(&describe_error(error)),
+    };
+}
+
+struct Request {
+    numbers: Vec<f64>,
+    at: usize,
+}
+
+impl Request {
+    fn read(host: &PlanHost, len: usize) -> Result<Self, PlanError> {
+        let mut numbers = table::filled(0.0, len)?;
+        host.read(&mut numbers)
+            .map_err(|_| PlanError::OutOfMemory)?;
+        Ok(Self { numbers, at: 0 })
+    }
+
+    fn next(&mut self) -> f64 {
+        self.at += 1;
+        self.numbers.get(self.at - 1).copied().unwrap_or(ABSENT)
+    }
+
+    fn optional(&mut self) -> Option<u64> {
+        let number = self.next();
+        (number >= 0.0).then_some(number as u64)
+    }
+
+    fn buffers(&mut self) -> Fallible<Vec<Buffer>> {
+        table::collect((0..self.next() as usize).map(|_| Buffer {
+            lower: self.next() as i64,
+            upper: self.next() as i64,
+            size_bytes: self.next() as u64,
+            alignment: self.next() as u64,
+            offset: self.optional(),
+            alias_of: self.optional().map(|index| index as usize),
+        }))
+    }
+
+    fn rest(&self) -> Fallible<Vec<usize>> {
+        table::collect(
+            self.numbers
+                .get(self.at..)
+                .unwrap_or(&[])
+                .iter()
+                .map(|&n| n as usize),
+        )
+    }
+}
+
+fn split_lists(mut numbers: &[usize]) -> Fallible<Vec<&[usize]>> {
+    let mut lists = Vec::new();
+    while let Some((&len, rest)) = numbers.split_first() {
+        let list;
+        (list, numbers) = rest.split_at_checked(len).unwrap_or_default();
+        table::push(&mut lists, list)?;
+    }
+    Ok(lists)
+}
+
+fn describe(plan: &Plan, fields: usize) -> Fallible<Vec<f64>> {
+    let mut answer = table::with_capacity(4 + fields * plan.buffers().len())?;
+    let (size, bound) = (plan.size_bytes() as f64, plan.lower_bound_bytes() as f64);
+    answer.extend_from_slice(&[OK, size, bound, f64::from(plan.is_optimal())]);
+    for buffer in plan.buffers() {
+        let offset = buffer.offset.map_or(ABSENT, |offset| offset as f64);
+        let alias = buffer.alias_of.map_or(ABSENT, |index| index as f64);
+        let row = [offset, buffer.lower as f64, buffer.upper as f64, alias];
+        answer.extend(row.iter().take(fields));
+    }
+    Ok(answer)
+}
+
+/// The error's number and its two facts. `pkg-template/plan/faults.ts` words them.
+fn describe_error(error: PlanError) -> [f64; 3] {
+    match error {
+        PlanError::OutOfMemory => [1.0, 0.0, 0.0],
+        // The host has checked the count and the alignments.
+        PlanError::TooLarge | PlanError::TooManyBuffers | PlanError::ZeroAlignment => {
+            [2.0, 0.0, 0.0]
+        }
+        PlanError::BadLifetime { buffer } => [3.0, buffer as f64, 0.0],
+        PlanError::Misaligned { buffer } => [4.0, buffer as f64, 0.0],
+        PlanError::OutOfBounds { buffer } => [5.0, buffer as f64, 0.0],
+        PlanError::BadAlias { buffer } => [6.0, buffer as f64, 0.0],
+        PlanError::BadList { buffer } => [7.0, buffer as f64, 0.0],
+        PlanError::Overlap { first, second } => [8.0, first as f64, second as f64],
+        PlanError::DoesNotFit {
+            proved,
+            lower_bound_bytes,
+        } => [9.0, f64::from(proved), lower_bound_bytes as f64],
+        PlanError::Graph { op, tensor, fault } => [
+            10.0 + f64::from(fault as u8),
+            tensor as f64,
+            op.map_or(ABSENT, |op| op as f64),
+        ],
+    }
+}

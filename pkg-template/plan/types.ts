@@ -1,0 +1,79 @@
+import type { DType, Shape } from "../dtypes.js";
+
+/** Names a buffer or tensor: a string or a finite number. `1` and `"1"` are different ids. */
+export type BufferId = string | number;
+
+/** Bytes that are needed from time `lower` until just before `upper`. */
+export interface PlanBuffer {
+  /** Default: the buffer's index. */
+  id?: BufferId;
+  lower: number;
+  upper: number;
+  /** In bytes. May be 0. */
+  size: number;
+  /** The offset is a multiple of this, as well as of the plan's alignment. */
+  alignment?: number;
+  /** Fixes the offset. */
+  offset?: number;
+  /**
+   * The buffer that this one replaces in place. The two have the same offset, and are live together
+   * for exactly one step: the other's last, and this one's first.
+   */
+  aliasOf?: BufferId;
+}
+
+export interface PlanOptions {
+  /** Every offset, and the plan's size, is a multiple of this. Default: 64. */
+  alignment?: number;
+  /** Return the first plan that is no larger, or throw `PLAN_DOES_NOT_FIT`. */
+  capacity?: number;
+  /** Search for this long at most. Without it the search is a fixed number of steps. */
+  timeLimitMs?: number;
+}
+
+/** An offset for every buffer. It is plain JSON: store it, and bind it later. */
+export interface Plan {
+  version: 1;
+  /** The bytes that it needs as one block. */
+  size: number;
+  alignment: number;
+  /** The most bytes that are live at once, each size rounded up to the alignment. */
+  lowerBound: number;
+  /** Whether it is proved that no smaller plan exists. */
+  optimal: boolean;
+  /** In the order of `buffers`. */
+  offsets: number[];
+  buffers: (PlanBuffer & { id: BufferId })[];
+  /** A graph's contiguous lists. */
+  contiguous?: BufferId[][];
+}
+
+export interface GraphTensor {
+  id: BufferId;
+  dtype: DType;
+  shape: Shape;
+  /** Live for the whole run, as weights and state are. Any op may read or write it. */
+  lifelong?: boolean;
+}
+
+/** An op's inputs, outputs and workspaces share no bytes unless `inPlace` says so. */
+export interface GraphOp {
+  inputs: readonly BufferId[];
+  outputs: readonly BufferId[];
+  /** Scratch tensors, live while this op runs. */
+  workspaces?: readonly BufferId[];
+  /** The output takes the input's offset. Nothing may read the input afterwards. */
+  inPlace?: readonly (readonly [output: BufferId, input: BufferId])[];
+}
+
+export interface Graph {
+  tensors: readonly GraphTensor[];
+  /** In the order in which they run. */
+  ops: readonly GraphOp[];
+  /** Live from the start. */
+  inputs: readonly BufferId[];
+  /** Live to the end. */
+  outputs: readonly BufferId[];
+  /** Lists of tensors that must lie one after another, each padded to the alignment. */
+  contiguous?: readonly (readonly BufferId[])[];
+}

@@ -1,0 +1,37 @@
+// Runs the named suites, or all of them. `wasm` stands for each `wasm-…` suite.
+import { main, say, Stop } from "./setup/commands.mjs";
+import { SUITES } from "./test/suites.js";
+
+const ALL = Object.keys(SUITES);
+const IN_CI = !["", "0", "false"].includes(process.env.CI ?? "");
+
+function named(name: string): string[] {
+  if (ALL.includes(name)) return [name];
+  if (name === "wasm") return ALL.filter((suite) => suite.startsWith("wasm-"));
+  throw new Stop(`There is no suite "${name}". Choose from: ${ALL.join(", ")}, wasm`);
+}
+
+async function outcomeOf(name: string): Promise<{ verdict: string; notes: string[] }> {
+  try {
+    const skips = await SUITES[name]();
+    const notes = skips.map((reason) => `not run: ${reason}`);
+    return { verdict: skips.length === 0 ? "passed" : IN_CI ? "FAILED" : "SKIPPED", notes };
+  } catch (error) {
+    if (!(error instanceof Stop)) throw error;
+    return { verdict: "FAILED", notes: [error.message] };
+  }
+}
+
+await main(async () => {
+  const names = process.argv.slice(2);
+  const summary: string[] = [];
+  for (const name of new Set(names.length > 0 ? names.flatMap(named) : ALL)) {
+    say(`Suite ${name}`);
+    const start = performance.now();
+    const { verdict, notes } = await outcomeOf(name);
+    const seconds = Math.round((performance.now() - start) / 1000);
+    summary.push(`${verdict.padEnd(8)}${name} (${seconds} s)`, ...notes.map((n) => `        ${n}`));
+    if (verdict === "FAILED") process.exitCode = 1;
+  }
+  console.log(`\n${summary.join("\n")}`);
+});

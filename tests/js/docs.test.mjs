@@ -1,0 +1,49 @@
+// The manual's examples: `js` blocks run, and `ts` blocks are excerpts of code that other tests run.
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { globbySync } from "globby";
+import { marked } from "marked";
+import { ROOT } from "../support/toolchain.mjs";
+
+const find = (...patterns) =>
+  globbySync(patterns, { cwd: ROOT, gitignore: true, ignore: ["**/node_modules", "**/target"] });
+const read = (file) => readFileSync(join(ROOT, file), "utf8");
+/** An excerpt from inside a function is shown without that function's indentation. */
+const unindented = (code) => code.replace(/^[ \t]+|\r/gm, "").trim();
+
+const sources = find("{examples,tests}/**/*.{ts,mts,cts,js,mjs,cjs,html}").map((file) =>
+  unindented(read(file)),
+);
+
+for (const page of find("README.md", "docs/*.md").sort()) {
+  const tokens = [];
+  marked.walkTokens(marked.lexer(read(page)), (token) => void tokens.push(token));
+  const blocks = (...languages) =>
+    tokens.filter(({ type, lang }) => type === "code" && languages.includes(lang?.split(" ")[0]));
+
+  for (const [index, { text }] of blocks("js", "javascript", "mjs").entries()) {
+    test(`${page}: js example ${index + 1} runs`, () => {
+      const options = { cwd: ROOT, input: text, encoding: "utf8", timeout: 120_000 };
+      const { status, stderr } = spawnSync(process.execPath, ["--input-type=module"], options);
+      assert.equal(status, 0, `${text}\n\n${stderr}`);
+    });
+  }
+
+  for (const [index, { text }] of blocks("ts", "typescript").entries()) {
+    test(`${page}: ts fragment ${index + 1} is an excerpt`, () => {
+      const found = sources.some((source) => source.includes(unindented(text)));
+      assert.ok(found, `No file under examples/ or tests/ holds:\n${text}`);
+    });
+  }
+
+  test(`${page}: links lead to files that exist`, () => {
+    const broken = tokens
+      .filter(({ type, href }) => ["link", "image"].includes(type) && !/^(\w+:|#)/.test(href))
+      .map(({ href }) => href.split("#")[0])
+      .filter((path) => !existsSync(join(ROOT, dirname(page), path)));
+    assert.deepEqual(broken, []);
+  });
+}

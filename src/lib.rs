@@ -7,4 +7,20 @@ extern crate std;
 
 #[cfg(all(feature = "js", target_arch = "wasm32"))]
 mod bindings;
+mod blocks;
+mod error;
+mod ledger;
+mod memory;
+mod options;
 pub mod plan;
+mod pool;
+
+pub use error::{Damage, Error, Limit, Shortage};
+pub use ledger::{MAX_RENTALS, MAX_SESSIONS, SessionStats, Stats};
+#[cfg(not(target_arch = "wasm32"))]
+pub use memory::NativeMemory;
+#[cfg(target_arch = "wasm32")]
+pub use memory::WasmMemory;
+pub use memory::{DirectMemory, MEMORY_PAGE_BYTES, Memory};
+pub use options::{Member, PoolOptions, RentOptions};
+pub use pool::{Binding, Handle, Pinned, Pool, Session, SharedPool, Span};

@@ -3,7 +3,9 @@
 //! No panic or JavaScript exception may cross these frames: wasm-bindgen would leave the object
 //! borrowed for good. Failures are return values, and every import is declared with `catch`.
 
+mod host;
 mod plan;
+mod pool;
 
 /// Serves the bookkeeping. Tensors live in other memories.
 #[cfg(not(test))]

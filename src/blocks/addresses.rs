@@ -1,0 +1,96 @@
+//! Finds a block by its address, for callers that keep nothing but a pointer.
+
+use allocator_api2::{alloc::Allocator, vec::Vec};
+
+use super::{
+    Heap, NoRoom,
+    nodes::{Id, NIL, Nodes, TAKEN},
+};
+
+/// A hash table whose chains run through the nodes, so that entering a block cannot fail.
+pub(super) struct Addresses<A: Allocator> {
+    /// A power of two long, and at least as long as the node table.
+    chains: Vec<Id, A>,
+    shift: u32,
+}
+
+impl<A: Allocator + Clone> Addresses<A> {
+    pub(super) fn new_in(allocator: A, len: usize) -> Result<Self, NoRoom> {
+        let len = len.max(128).next_power_of_two();
+        let mut chains = Vec::new_in(allocator);
+        chains.try_reserve_exact(len)?;
+        chains.resize(len, NIL);
+        let shift = 32 - len.ilog2();
+        Ok(Self { chains, shift })
+    }
+
+    /// Keeps the chains short as the node table grows. Without memory for that they get longer.
+    pub(super) fn keep_up_with<T>(&mut self, nodes: &mut Nodes<T, A>) {
+        if self.chains.len() < nodes.len()
+            && let Ok(larger) = Self::new_in(self.chains.allocator().clone(), nodes.len())
+        {
+            for mut id in core::mem::replace(self, larger).chains {
+                while id != NIL {
+                    let [next, key] = nodes[id].links;
+                    self.enter(nodes, id, key & !TAKEN);
+                    id = next;
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn chain_of(&self, key: u32) -> usize {
+        // Multiplying by 2^32 over the golden ratio spreads addresses of any stride.
+        (key.wrapping_mul(0x9E37_79B9) >> self.shift) as usize
+    }
+
+    #[inline(always)]
+    fn enter<T>(&mut self, nodes: &mut Nodes<T, A>, id: Id, key: u32) {
+        let chain = self.chain_of(key);
+        nodes[id].links = [core::mem::replace(&mut self.chains[chain], id), key | TAKEN];
+    }
+}
+
+impl<T: Default, A: Allocator + Clone> Heap<T, A> {
+    /// Files a rented block under `key`, a granule inside it. The block must not move, and must be
+    /// withdrawn before it is freed.
+    #[inline(always)]
+    pub(crate) fn file_address(&mut self, id: Id, key: u32) {
+        self.addresses.enter(&mut self.nodes, id, key);
+    }
+
+    /// The key under which a filed block is found.
+    #[inline(always)]
+    pub(crate) fn address_of(&self, id: Id) -> u32 {
+        self.nodes[id].links[1] & !TAKEN
+    }
+
+    /// The block filed under `key`, or [`NIL`]. Keys are below 2^31.
+    pub(crate) fn find_address(&self, key: u32) -> Id {
+        let mut id = self.addresses.chains[self.addresses.chain_of(key)];
+        while id != NIL && self.nodes[id].links[1] != key | TAKEN {
+            id = self.nodes[id].links[0];
+        }
+        id
+    }
+
+    /// Like [`Self::find_address`], and takes the block out of the table.
+    #[inline(always)]
+    pub(crate) fn withdraw_address(&mut self, key: u32) -> Id {
+        let chain = self.addresses.chain_of(key);
+        let (mut previous, mut id) = (NIL, self.addresses.chains[chain]);
+        while id != NIL {
+            let [next, found] = self.nodes[id].links;
+            if found == key | TAKEN {
+                match previous {
+                    NIL => self.addresses.chains[chain] = next,
+                    _ => self.nodes[previous].links[0] = next,
+                }
+                break;
+            }
+            (previous, id) = (id, next);
+        }
+        id
+    }
+}

@@ -1,0 +1,166 @@
+//! Who holds which block: sessions, reference counts, and the kinds of rental that are carved from
+//! the one heap.
+//!
+//! This layer speaks in bare ids. Its callers make sure that an id is that of a live rental or an
+//! open session: [`Pool`](crate::Pool) by serial numbers, the JavaScript bindings by object
+//! identity. Every operation checks and reserves all that it needs before it changes anything.
+
+mod binding;
+mod compaction;
+mod group;
+mod guard;
+mod idle;
+#[cfg(all(feature = "js", target_arch = "wasm32"))]
+mod listing;
+mod record;
+mod region;
+mod release;
+mod rent;
+mod report;
+mod resize;
+mod session;
+mod slab;
+mod workspace;
+
+use allocator_api2::alloc::Global;
+
+#[cfg(all(feature = "js", target_arch = "wasm32"))]
+pub(crate) use listing::Block;
+pub(crate) use record::Kind;
+use record::{Extra, Record};
+pub(crate) use region::End;
+pub use report::{SessionStats, Stats};
+use session::Sessions;
+pub(crate) use session::{ROOT, SessionId};
+use slab::Slab;
+use workspace::WorkspaceCache;
+
+use crate::{
+    Damage, Error, Limit, Memory, PoolOptions, Shortage,
+    blocks::{GRANULE_BYTES, Heap, Id, MAX_GRANULES, NoRoom, Request, to_bytes},
+};
+
+/// The most rentals that may be live in one pool.
+pub const MAX_RENTALS: u32 = 1 << 22;
+
+/// The most sessions that may be open in one pool, beside its root.
+pub const MAX_SESSIONS: u32 = 1 << 20;
+
+pub(crate) struct Ledger<M> {
+    heap: Heap<Record>,
+    sessions: Sessions,
+    /// Whether nothing watches rentals, so that the fast paths apply.
+    plain: bool,
+    debug: bool,
+    live_count: u32,
+    live_bytes: u64,
+    peak_live_bytes: u64,
+    /// The last serial number given to a rental or a session. 2^64 are never used up.
+    serial: u64,
+    cache: WorkspaceCache,
+    extras: Slab<Extra>,
+    /// With compaction: the granule up to which the heap may be used without moving anything.
+    allowance: Option<u32>,
+    moved_bytes: u64,
+    /// The first damage found by the release under way.
+    damage: Option<Damage>,
+    /// Told of each rental whose bytes come back.
+    observer: Option<fn(&M, Id)>,
+    memory: M,
+}
+
+impl<M: Memory> Ledger<M> {
+    pub(crate) fn new(memory: M, options: PoolOptions) -> Result<Self, Error> {
+        let floor = |bytes: u64| (bytes / GRANULE_BYTES).min(MAX_GRANULES.into()) as u32;
+        let max_bytes = options.max_bytes.unwrap_or(u64::MAX);
+        if options.initial_bytes > max_bytes {
+            return Err(Error::InvalidArgument("the initial size exceeds the limit"));
+        }
+        let no_bookkeeping = Error::OutOfMemory(Shortage {
+            limit: Limit::Bookkeeping,
+            requested_bytes: 0,
+            live_bytes: 0,
+            largest_free_bytes: 0,
+            max_bytes: to_bytes(floor(max_bytes)),
+        });
+        let mut heap = Heap::new_in(Global, floor(max_bytes)).map_err(|_| no_bookkeeping)?;
+        match (options.heap_base, options.heap_end) {
+            (None, None) => {}
+            (None, Some(_)) => return Err(Error::InvalidArgument("a heap end needs a heap base")),
+            (Some(base), fixed_end) => {
+                let end = fixed_end.unwrap_or(memory.size_bytes());
+                if base > end || !memory.can_lend(base..end) {
+                    return Err(Error::InvalidArgument(
+                        "the heap must lie inside the memory",
+                    ));
+                }
+                let start = floor(base.saturating_add(GRANULE_BYTES - 1));
+                heap.start_with(start..floor(end).max(start), fixed_end.is_none());
+            }
+        }
+        let mut ledger = Self {
+            heap,
+            sessions: Sessions::new().ok_or(no_bookkeeping)?,
+            plain: !options.debug,
+            debug: options.debug,
+            live_count: 0,
+            live_bytes: 0,
+            peak_live_bytes: 0,
+            serial: 0,
+            cache: WorkspaceCache::new(),
+            extras: Slab::new(),
+            allowance: options.compact.then_some(0),
+            moved_bytes: 0,
+            damage: None,
+            observer: None,
+            memory,
+        };
+        let initial_size = floor(options.initial_bytes.saturating_add(GRANULE_BYTES - 1));
+        let initial_size = initial_size.min(floor(max_bytes));
+        if initial_size > 0 {
+            let grown = (ledger.heap).grow_tail(Request::of(initial_size), &mut ledger.memory);
+            grown.map_err(|why| ledger.no_room(why, options.initial_bytes))?;
+        }
+        Ok(ledger)
+    }
+
+    pub(crate) fn memory(&self) -> &M {
+        &self.memory
+    }
+
+    pub(crate) fn memory_mut(&mut self) -> &mut M {
+        &mut self.memory
+    }
+
+    /// The serial number of the live rental `id`, if that is one.
+    #[inline(always)]
+    pub(crate) fn serial_of(&self, id: Id) -> Option<u64> {
+        Some(self.heap.get(id)?.data.serial).filter(|&serial| serial != 0)
+    }
+
+    fn notify_freed(&self, id: Id) {
+        if let Some(observer) = self.observer {
+            observer(&self.memory, id);
+        }
+    }
+
+    fn no_room(&self, why: NoRoom, requested_bytes: u64) -> Error {
+        let limit = match why {
+            NoRoom::Heap => Limit::Pool,
+            NoRoom::Bookkeeping => Limit::Bookkeeping,
+        };
+        self.shortage(limit, requested_bytes)
+    }
+
+    /// An out-of-memory error with the whole pool's figures.
+    #[cold]
+    pub(crate) fn shortage(&self, limit: Limit, requested_bytes: u64) -> Error {
+        Error::OutOfMemory(Shortage {
+            limit,
+            requested_bytes,
+            live_bytes: self.live_bytes,
+            largest_free_bytes: to_bytes(self.heap.largest_free_size()),
+            max_bytes: to_bytes(self.heap.max_size()),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Renting one block.
+
+use super::{
+    Kind, Ledger, MAX_RENTALS, SessionId,
+    guard::{GUARD_GRANULES, guarded_bytes},
+    record::Record,
+};
+use crate::{
+    Error, Limit, Memory, RentOptions,
+    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, NoRoom, Reach, Request, to_bytes, to_granules},
+};
+
+/// Checks an alignment in bytes.
+pub(super) fn checked_alignment(bytes: u64) -> Result<u64, Error> {
+    if bytes.is_power_of_two() && bytes <= to_bytes(MAX_GRANULES) {
+        return Ok(bytes);
+    }
+    Err(Error::InvalidArgument(
+        "an alignment must be a power of two, at most 2^36",
+    ))
+}
+
+/// The block for `bytes` of data at a multiple of `alignment`, which has been checked.
+pub(super) fn request_for(bytes: u64, alignment: u64, guarded: bool) -> Option<Request> {
+    Some(Request {
+        size: to_granules(if guarded {
+            guarded_bytes(bytes)?
+        } else {
+            bytes
+        })?,
+        align: alignment.div_ceil(GRANULE_BYTES) as u32,
+        skew: if guarded { GUARD_GRANULES } else { 0 },
+    })
+}
+
+impl<M: Memory> Ledger<M> {
+    /// A tensor, workspace or `malloc` block with default options, if it can be had without
+    /// raising the high-water mark. On [`NIL`] nothing has changed: call [`Self::rent`].
+    #[inline(always)]
+    pub(crate) fn rent_quickly(&mut self, session: SessionId, kind: Kind, bytes: u32) -> Id {
+        let bytes = match kind {
+            Kind::Workspace => super::workspace::whole_pages(bytes.into()),
+            _ => bytes.into(),
+        };
+        let size = (bytes.div_ceil(GRANULE_BYTES) as u32).max(1);
+        let Some(account) = self.sessions.0.get(session) else {
+            return NIL;
+        };
+        if !self.plain || self.live_count >= MAX_RENTALS || to_bytes(size) > account.room_bytes() {
+            return NIL;
+        }
+        let mut id = NIL;
+        if kind == Kind::Workspace {
+            id = self.take_cached(size);
+        }
+        if id == NIL {
+            id = self.heap.reuse(size);
+            if id == NIL {
+                return NIL;
+            }
+        }
+        if kind == Kind::Malloc {
+            self.heap.file_address(id, self.heap[id].start());
+        }
+        self.enter(
+            id,
+            session,
+            Record::new(kind, bytes, 0, false),
+            to_bytes(size),
+        );
+        id
+    }
+
+    /// A tensor, workspace or `malloc` block.
+    #[inline(never)]
+    pub(crate) fn rent(
+        &mut self,
+        session: SessionId,
+        kind: Kind,
+        bytes: u64,
+        options: RentOptions,
+    ) -> Result<Id, Error> {
+        let alignment = checked_alignment(options.alignment.unwrap_or(GRANULE_BYTES))?;
+        let guarded = options.guard || self.debug;
+        let data_bytes = match kind {
+            Kind::Workspace => super::workspace::whole_pages(bytes),
+            _ => bytes,
+        };
+        let request = request_for(data_bytes, alignment, guarded);
+        let request = request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
+        self.admit(session, 1, to_bytes(request.size), bytes)?;
+        let mut id = NIL;
+        if kind == Kind::Workspace && !guarded && request.align == 1 {
+            id = self.take_cached(request.size);
+        }
+        if id == NIL {
+            id = self
+                .carve(request)
+                .map_err(|why| self.no_room(why, bytes))?;
+        }
+        if kind == Kind::Malloc {
+            self.heap
+                .file_address(id, self.heap[id].start() + request.skew);
+        }
+        let record = Record::new(kind, data_bytes, request.align.ilog2(), guarded);
+        self.enter(id, session, record, to_bytes(request.size));
+        self.prepare(id, options.zeroed);
+        Ok(id)
+    }
+
+    /// The address of a `malloc` block, in granules.
+    #[inline(always)]
+    pub(crate) fn malloc_granule(&self, id: Id) -> u32 {
+        self.heap.address_of(id)
+    }
+
+    /// Takes a block from the heap. Before the high-water mark rises, cached workspaces go back,
+    /// and tensors move if they may.
+    pub(super) fn carve(&mut self, request: Request) -> Result<Id, NoRoom> {
+        if request.size > self.heap.max_size() {
+            return Err(NoRoom::Heap);
+        }
+        loop {
+            match self.heap.place(request, Reach::Touched) {
+                Err(NoRoom::Heap) if self.trim() => {}
+                Err(NoRoom::Heap) => break,
+                done => return done,
+            }
+        }
+        match self.allowance {
+            Some(_) => self.carve_compacting(request),
+            None => self.heap.allocate(request, &mut self.memory),
+        }
+    }
+
+    /// Finishes a rental that has been entered.
+    pub(super) fn prepare(&mut self, id: Id, zeroed: bool) {
+        self.arm_guards(id);
+        if zeroed {
+            self.fill_stretches(id, 0, |_, data| [data]);
+        }
+    }
+}

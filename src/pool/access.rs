@@ -1,0 +1,85 @@
+//! From a handle to its bytes.
+
+use core::ops::Range;
+
+use super::{Pinned, Pool, Span, handles::Place};
+use crate::{DirectMemory, Error, Memory, ledger::Kind};
+
+const NOT_LENDABLE: Error =
+    Error::InvalidArgument("the spans overlap, or one is too long for a slice");
+
+impl<M: Memory> Pool<M> {
+    /// Where the bytes are in the memory. With compaction, ask again after every rental.
+    #[inline]
+    pub fn range(&self, span: impl Into<Span>) -> Result<Range<u64>, Error> {
+        let Span { owner, place } = span.into();
+        let id = self.live(owner)?;
+        match place {
+            Place::Whole if matches!(self.ledger.kind(id), Kind::Region | Kind::Binding) => Err(
+                Error::InvalidArgument("a region or binding is reached through its spans"),
+            ),
+            Place::Whole => {
+                let offset = self.ledger.offset(id);
+                Ok(offset..offset + self.ledger.len_bytes(id))
+            }
+            Place::Inside { epoch, .. }
+                if epoch.is_some() && epoch != self.ledger.region_epoch(id) =>
+            {
+                Err(Error::UseAfterRelease)
+            }
+            Place::Inside { offset, bytes, .. } => Ok(offset..offset + bytes),
+        }
+    }
+
+    /// Keeps the bytes where they are, and out of reuse even after their release, for as long as
+    /// another thread may read them.
+    pub fn pin(&mut self, span: impl Into<Span>) -> Result<Pinned, Error> {
+        let span = span.into();
+        let (id, range) = (span.owner.id, self.range(span)?);
+        let is_dynamic = matches!(span.place, Place::Inside { epoch: Some(_), .. });
+        match is_dynamic {
+            true => self.ledger.pin_dynamic(id, range.end)?,
+            false => self.ledger.pin(id)?,
+        }
+        Ok(Pinned {
+            pool: self.stamp,
+            id,
+            offset: range.start,
+            is_dynamic,
+        })
+    }
+
+    /// Ends a pin. If the rental was released meanwhile, its bytes return with the last.
+    pub fn unpin(&mut self, pin: Pinned) -> Result<(), Error> {
+        match pin.is_dynamic {
+            _ if pin.pool != self.stamp => Err(Error::WrongPool),
+            true => self.ledger.unpin_dynamic(pin.id),
+            false => self.ledger.unpin(pin.id),
+        }
+    }
+}
+
+impl<M: DirectMemory> Pool<M> {
+    /// The bytes, for reading.
+    pub fn bytes(&self, span: impl Into<Span>) -> Result<&[u8], Error> {
+        self.memory().slice(self.range(span)?).ok_or(NOT_LENDABLE)
+    }
+
+    /// The bytes, for writing.
+    pub fn bytes_mut(&mut self, span: impl Into<Span>) -> Result<&mut [u8], Error> {
+        self.disjoint_mut([span.into()]).map(|[bytes]| bytes)
+    }
+
+    /// The bytes of several spans at once, such as a kernel's inputs and outputs. No two may
+    /// overlap.
+    pub fn disjoint_mut<const N: usize>(
+        &mut self,
+        spans: [impl Into<Span>; N],
+    ) -> Result<[&mut [u8]; N], Error> {
+        let mut ranges = [const { 0..0 }; N];
+        for (range, span) in ranges.iter_mut().zip(spans) {
+            *range = self.range(span)?;
+        }
+        self.memory_mut().slices_mut(ranges).ok_or(NOT_LENDABLE)
+    }
+}

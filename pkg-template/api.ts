@@ -1,3 +1,24 @@
+export type { RentOptions } from "./core/arguments.js";
+export type { Resource } from "./core/closing.js";
+export type { Leak } from "./core/holders.js";
+export type { PoolOptions } from "./core/settings.js";
 export type { DataOf, DType, Shape, TypedArray } from "./dtypes.js";
 export { TensorHeapError, type ErrorCode } from "./errors.js";
+export type {
+  PoolStats,
+  RentalKind,
+  Snapshot,
+  SnapshotBlock,
+  SnapshotSession,
+} from "./formats/snapshot.js";
+export type { Recording, RecordOptions } from "./inspect/recording.js";
 export * from "./plan/index.js";
+export type { Binding } from "./pool/binding.js";
+export type { GroupOptions, Member } from "./pool/contiguous.js";
+export type { Pin } from "./pool/pin.js";
+export { createPoolGroup, type PoolGroup } from "./pool/pool-group.js";
+export { createPool, type Pool } from "./pool/pool.js";
+export type { Region } from "./pool/region.js";
+export type { AcquireOptions, Session, SessionOptions, SessionStats } from "./pool/session.js";
+export type { Tensor } from "./pool/tensor.js";
+export { viewOf, type TensorRef } from "./pool/view-of.js";

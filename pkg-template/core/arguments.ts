@@ -1,0 +1,89 @@
+/**
+ * Checks of callers' values. Reading one can run the caller's code (a getter, a proxy), which may
+ * close a session or grow the memory; so every method reads all its arguments before it looks at
+ * the pool.
+ */
+import { invalid } from "../errors.js";
+import { describe } from "../text.js";
+
+const MAX_LABEL_LENGTH = 1024;
+const MAX_COUNT = 2 ** 32 - 1;
+
+/** Options of any rental. */
+export interface RentOptions {
+  /** Names the rental in errors and reports. At most 1,024 characters. */
+  label?: string | undefined;
+  /** A power of two that `ptr` is a multiple of. It is never less than 64. */
+  alignment?: number | undefined;
+  /** Surrounds the data with guards, which are checked at release. */
+  guard?: boolean | undefined;
+}
+
+/** The flags of `src/bindings/pool.rs`. */
+export const GUARD = 1;
+export const ZEROED = 2;
+
+export interface Wishes {
+  readonly label: string | undefined;
+  readonly alignment: number;
+  readonly flags: number;
+}
+
+const NO_WISHES: Wishes = { label: undefined, alignment: 64, flags: 0 };
+
+export function checkedWishes(options: unknown): Wishes {
+  if (options === undefined) return NO_WISHES;
+  const { label, alignment = 64, guard } = checkedFields(options, "options");
+  const isPowerOfTwo =
+    typeof alignment === "number" &&
+    alignment >= 1 &&
+    2 ** Math.round(Math.log2(alignment)) === alignment;
+  if (!isPowerOfTwo || alignment > 2 ** 36) {
+    throw invalid(`alignment must be a power of two, at most 2^36; got ${describe(alignment)}`);
+  }
+  return {
+    label: checkedLabel(label),
+    alignment: Math.max(alignment, 64),
+    flags: checkedFlag(guard, "guard") ? GUARD : 0,
+  };
+}
+
+export function checkedFields(value: unknown, name: string): Record<string, unknown> {
+  if (value === undefined) return {};
+  if (typeof value === "object" && value !== null && !Array.isArray(value)) {
+    return value as Record<string, unknown>;
+  }
+  throw invalid(`${name} must be an object; got ${describe(value)}`);
+}
+
+export function checkedBytes(value: unknown, name: string): number {
+  if (Number.isInteger(value) && (value as number) >= 0) return value as number;
+  throw invalid(`${name} must be a whole number, 0 or more; got ${describe(value)}`);
+}
+
+export function optionalBytes(value: unknown, name: string): number | undefined {
+  return value === undefined ? undefined : checkedBytes(value, name);
+}
+
+export function isUint32(value: unknown): value is number {
+  return typeof value === "number" && value >>> 0 === value;
+}
+
+export function checkedCount(value: unknown): number {
+  if (isUint32(value)) return value;
+  throw invalid(`a count must be a whole number from 0 to ${MAX_COUNT}; got ${describe(value)}`);
+}
+
+export function checkedFlag(value: unknown, name: string): boolean {
+  if (value === undefined || typeof value === "boolean") return value === true;
+  throw invalid(`${name} must be true or false; got ${describe(value)}`);
+}
+
+export function checkedLabel(value: unknown): string | undefined {
+  if (value === undefined) return undefined;
+  if (typeof value !== "string") throw invalid(`label must be a string; got ${describe(value)}`);
+  if (value.length > MAX_LABEL_LENGTH) {
+    throw invalid(`label has ${value.length} characters; the limit is ${MAX_LABEL_LENGTH}`);
+  }
+  return value;
+}

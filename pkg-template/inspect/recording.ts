@@ -1,0 +1,92 @@
+import { checkedFields, optionalBytes } from "../core/arguments.js";
+import { rentalVisitor, type RentedBlock } from "../core/blocks.js";
+import type { Core, Owner, Watcher } from "../core/core.js";
+import { invalid } from "../errors.js";
+import { TraceWriter } from "../formats/trace-writer.js";
+import { MAX_TRACE_BYTES } from "../formats/trace.js";
+
+export interface RecordOptions {
+  /** The longest that the trace may get. By default and at most 64 MiB: five million events. */
+  maxBytes?: number | undefined;
+}
+
+export interface Recording {
+  /** Whether the limit was reached. The trace then ends there, and says so. */
+  readonly cutShort: boolean;
+  /** Ends the recording and returns the trace, also after the pool was disposed. */
+  stop(): string;
+}
+
+/** @internal */
+export function startRecording(core: Core, options: unknown): Recording {
+  const maxBytes =
+    optionalBytes(checkedFields(options, "options").maxBytes, "maxBytes") ?? MAX_TRACE_BYTES;
+  if (maxBytes > MAX_TRACE_BYTES) {
+    throw invalid(
+      `maxBytes is ${maxBytes}, but a trace of more than ${MAX_TRACE_BYTES} could not be read back`,
+    );
+  }
+  core.checkUsable();
+  const writer = new TraceWriter(maxBytes);
+  const recorder = new Recorder(core, writer);
+  return {
+    get cutShort(): boolean {
+      return writer.full;
+    },
+    stop(): string {
+      core.watch(recorder, false);
+      return writer.text();
+    },
+  };
+}
+
+class Recorder implements Watcher {
+  readonly #core: Core;
+  readonly #writer: TraceWriter;
+  /** The trace's id for each live rental, by the ledger's. */
+  readonly #traceIds = new Map<number, number>();
+  /** Open sessions that the trace has introduced. */
+  readonly #named = new Set<Owner>();
+
+  constructor(core: Core, writer: TraceWriter) {
+    this.#core = core;
+    this.#writer = writer;
+    const live: [RentedBlock, Owner][] = [];
+    for (const owner of [...core.owners.values(), undefined]) {
+      core.visit(owner, (block) => live.push([block, owner ?? core.root]));
+    }
+    // In address order, a replay lays them out much as they are.
+    for (const [block, owner] of live.sort(([a], [b]) => a.address - b.address)) {
+      this.#write(block, owner, core.noteOf(block)?.label);
+    }
+    core.watch(this, true);
+  }
+
+  rented(id: number, owner: Owner, label: string | undefined): void {
+    if (this.#writer.full) this.#core.watch(this, false);
+    else
+      this.#core.raw.visitRental(
+        id,
+        rentalVisitor((block) => this.#write(block, owner, label)),
+      );
+  }
+
+  freed(id: number): void {
+    const traceId = this.#traceIds.get(id);
+    this.#traceIds.delete(id);
+    if (traceId !== undefined) this.#writer.free(traceId);
+  }
+
+  closed(owner: Owner): void {
+    if (this.#named.delete(owner)) this.#writer.step();
+  }
+
+  #write(block: RentedBlock, owner: Owner, label: string | undefined): void {
+    if (!block.isFirst || this.#writer.full) return;
+    if (!this.#named.has(owner)) this.#writer.session(owner.id, owner.label);
+    this.#named.add(owner);
+    const { kind, alignment, guarded } = block;
+    const details = { label, kind, alignment, guard: guarded };
+    this.#traceIds.set(block.id, this.#writer.rent(block.bytes, owner.id, details));
+  }
+}

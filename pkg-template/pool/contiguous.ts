@@ -1,0 +1,74 @@
+import { checkedFields, checkedFlag, checkedWishes, type RentOptions } from "../core/arguments.js";
+import type { Owner } from "../core/core.js";
+import { failure, MAX_RENTALS } from "../core/failures.js";
+import { leaseFor, noteFor } from "../core/rentals.js";
+import type { Entry } from "../core/sites.js";
+import { checkedShape, elementCount, elementType, type DType, type Shape } from "../dtypes.js";
+import { invalid } from "../errors.js";
+import { describe } from "../text.js";
+import { Tensor } from "./tensor.js";
+
+/** One tensor of a contiguous group. Its options override those of the group. */
+export interface Member<D extends DType = DType> extends RentOptions {
+  dtype: D;
+  shape: Shape;
+}
+
+export interface GroupOptions extends RentOptions {
+  /** Pad each member only to its element size. `alignment` then applies to the first alone. */
+  packed?: boolean | undefined;
+}
+
+/** A tensor for each member, with its dtype. */
+export type GroupOf<Members extends readonly Member[]> = {
+  -readonly [Index in keyof Members]: Tensor<Members[Index]["dtype"]>;
+};
+
+/** @internal */
+export function rentGroup(owner: Owner, list: unknown, options: unknown, entry: Entry): Tensor[] {
+  if (!Array.isArray(list)) throw invalid(`a group must be an array; got ${describe(list)}`);
+  if (list.length > MAX_RENTALS) throw invalid(`a group has at most ${MAX_RENTALS} members`);
+  const { packed, ...shared } = checkedFields(options, "options");
+  const isPacked = checkedFlag(packed, "packed");
+  checkedWishes(shared);
+  const members = Array.from({ length: list.length }, (_, index) => {
+    const { dtype, shape, label, alignment, guard } = checkedFields(
+      list[index] ?? null,
+      `member ${index}`,
+    );
+    const [type, dims] = [elementType(dtype), checkedShape(shape)];
+    const wishes = checkedWishes({
+      label: label ?? shared.label,
+      alignment: alignment ?? shared.alignment,
+      guard: guard ?? shared.guard,
+    });
+    const abuts = isPacked && index > 0 && alignment === undefined;
+    const length = elementCount(dims);
+    return {
+      ...wishes,
+      alignment: abuts ? type.bytes : wishes.alignment,
+      type,
+      dims,
+      length,
+      bytes: length * type.bytes,
+    };
+  });
+  const site = owner.core.site(entry);
+  owner.checkOpen();
+
+  const numbers = new Float64Array(
+    members.flatMap(({ bytes, alignment, flags }) => [bytes, alignment, flags]),
+  );
+  const ids = new Uint32Array(members.length);
+  if (!owner.core.raw.group(owner.slot, numbers, ids)) {
+    owner.core.host.detachIfMoved();
+    throw failure(
+      owner,
+      members.reduce((sum, { bytes }) => sum + bytes, 0),
+    );
+  }
+  return members.map(({ type, dims, length, bytes, label }, index) => {
+    const lease = leaseFor(ids[index] as number, owner, bytes, noteFor(label, site));
+    return new Tensor(lease, type, dims, length);
+  });
+}

@@ -1,0 +1,13 @@
+/** The link between a `Session` and its state, for the modules that cannot import `Session`. */
+import type { Owner } from "../core/core.js";
+import { invalid } from "../errors.js";
+import { describe } from "../text.js";
+
+/** A key that only the package knows. */
+export const OWNER = Symbol("owner");
+
+export function ownerOf(session: unknown): Owner {
+  const owner = (session as { [OWNER]?: Owner } | null | undefined)?.[OWNER];
+  if (owner === undefined) throw invalid(`expected a session; got ${describe(session)}`);
+  return owner;
+}

@@ -1,0 +1,35 @@
+import type { Lease } from "../core/core.js";
+import { failure } from "../core/failures.js";
+import "../core/symbols.js";
+import { TensorHeapError } from "../errors.js";
+
+/** Keeps bytes in place and out of reuse, even after their tensor is released. */
+export interface Pin {
+  readonly ptr: number;
+  /** Ends the pin. If the tensor was released meanwhile, its bytes return with the last pin. */
+  release(): void;
+  [Symbol.dispose](): void;
+}
+
+/**
+ * `dynamicEnd` is where a region's dynamic item ends, or -1 for any other tensor.
+ * @internal
+ */
+export function pin(lease: Lease, ptr: number, dynamicEnd: number): Pin {
+  const { core } = lease.owner;
+  if (!core.raw.pin(lease.id, dynamicEnd)) throw failure(lease.owner);
+  let released = false;
+  const end = (): void => {
+    if (released) return;
+    released = true;
+    if (!core.disposed && !core.raw.unpin(lease.id, dynamicEnd >= 0)) throw failure(lease.owner);
+  };
+  return {
+    ptr,
+    release(): void {
+      if (released) throw new TensorHeapError("USE_AFTER_RELEASE", "the pin was already released");
+      end();
+    },
+    [Symbol.dispose]: end,
+  };
+}

@@ -1,0 +1,195 @@
+import { RawPool } from "#glue";
+import { closeAll } from "../core/closing.js";
+import { Core } from "../core/core.js";
+import { failure } from "../core/failures.js";
+import { holdingsOf, largestFirst, type Leak } from "../core/holders.js";
+import { Host } from "../core/host.js";
+import { checkedSettings, memoryFor, type PoolOptions, type Settings } from "../core/settings.js";
+import { INSPECT } from "../core/symbols.js";
+import { invalid, TensorHeapError } from "../errors.js";
+import type { PoolStats, Snapshot } from "../formats/snapshot.js";
+import { startRecording, type Recording, type RecordOptions } from "../inspect/recording.js";
+import { takeSnapshot } from "../inspect/snapshot.js";
+import { describe, formatBytes } from "../text.js";
+import { ensureStarted } from "../wasm/module.js";
+import { ownerOf } from "./owners.js";
+import { runIn } from "./run.js";
+import type { Session, SessionOptions } from "./session.js";
+import { openSession, sessionOf, warnIfForgotten } from "./sessions.js";
+
+/** A new pool. It needs no initialisation, and is collected if it is forgotten. */
+export function createPool(options?: PoolOptions): Pool {
+  return new Pool(checkedSettings(options));
+}
+
+let hasReportedStats = false;
+
+function createCore(settings: Settings): Core {
+  const { maxBytes, initialBytes, heapBase = -1, heapEnd = -1, compact, debug } = settings;
+  ensureStarted();
+  const host = new Host(memoryFor(settings), settings.memory64, compact);
+  let raw: RawPool | undefined;
+  let cause: unknown;
+  try {
+    raw = RawPool.create(host, maxBytes, initialBytes, heapBase, heapEnd, compact, debug);
+  } catch (trap) {
+    // The object's own box is the one allocation that cannot fail softly. It borrows nothing yet.
+    cause = trap;
+  }
+  if (raw === undefined) {
+    if (host.failure.kind === "refusal") throw invalid(host.failure.why);
+    const why =
+      host.growError === undefined
+        ? "the memory for the pools' bookkeeping is full"
+        : `the memory would not grow by initialBytes, ${initialBytes}`;
+    const figures = { requestedBytes: initialBytes, liveBytes: 0, largestFreeBytes: 0, maxBytes };
+    throw new TensorHeapError("OUT_OF_MEMORY", `cannot create a pool: ${why}`, {
+      ...figures,
+      cause: cause ?? host.growError,
+    });
+  }
+  if (!hasReportedStats) {
+    // The first report allocates its field names, which must not be left for when memory is short.
+    raw.stats();
+    raw.sessionStats(0);
+    hasReportedStats = true;
+  }
+  return new Core(raw, host, settings);
+}
+
+/** One heap in a `WebAssembly.Memory`, rented out in 64-byte-aligned blocks. */
+export class Pool {
+  readonly #core: Core;
+  readonly #root: Session;
+
+  /** @internal */
+  constructor(settings: Settings, onDisposed?: () => void) {
+    this.#core = createCore(settings);
+    this.#core.onDrop = onDisposed;
+    this.#root = sessionOf(this.#core.root);
+  }
+
+  /** For kernels to import. */
+  get memory(): WebAssembly.Memory {
+    return this.#usable.host.memory;
+  }
+
+  /** The session that only `dispose()` closes: for weights and kept results. */
+  get root(): Session {
+    return this.#root;
+  }
+
+  get disposed(): boolean {
+    return this.#core.disposed;
+  }
+
+  /** A new session. Any number may be open, and they may close in any order. */
+  session(options?: SessionOptions): Session {
+    const session = openSession(this.#core, options);
+    if (this.#core.debug) warnIfForgotten(session, this.#core.site(this.session));
+    return session;
+  }
+
+  /** The open session with this id, if there is one. */
+  getSession(id: number): Session | undefined {
+    const owner = this.#usable.owners.get(id);
+    return owner && sessionOf(owner);
+  }
+
+  /** Calls back with a new session, closed when the callback ends or its promise settles. */
+  run<T>(callback: (session: Session) => PromiseLike<T>, options?: SessionOptions): Promise<T>;
+  run<T>(callback: (session: Session) => T, options?: SessionOptions): T;
+  run(callback: (session: Session) => unknown, options?: SessionOptions): unknown {
+    if (typeof callback !== "function")
+      throw invalid(`run() needs a function; got ${describe(callback)}`);
+    const session = openSession(this.#core, options);
+    return runIn(ownerOf(session), this.#core.site(this.run), () => callback(session));
+  }
+
+  /** Releases what `malloc` gave, and ignores 0. A stale address that was reused goes unnoticed. */
+  free(ptr: number): void {
+    const core = this.#usable;
+    if (!Number.isInteger(ptr) || !core.raw.freeAddress(ptr)) throw this.#cannotFree(ptr);
+  }
+
+  /** Whether `free(ptr)` would release something. */
+  owns(ptr: number): boolean {
+    return this.#usable.raw.owns(Number.isInteger(ptr) ? ptr : 0);
+  }
+
+  stats(): PoolStats {
+    return this.#usable.raw.stats() as PoolStats;
+  }
+
+  /** What is live, by session and label, largest first. */
+  leaks(): Leak[] {
+    const core = this.#usable;
+    const owners = [...core.owners.values(), undefined];
+    return owners.flatMap((owner) => holdingsOf(core, owner)).sort(largestFirst);
+  }
+
+  /** Every block, as plain JSON. */
+  snapshot(): Snapshot {
+    return takeSnapshot(this.#usable);
+  }
+
+  /** Starts a trace of what is live now, and of every rental and release from now on. */
+  record(options?: RecordOptions): Recording {
+    return startRecording(this.#core, options);
+  }
+
+  /** Gives cached workspaces back to the heap. */
+  trim(): void {
+    this.#usable.raw.trim();
+  }
+
+  /** Zeroes every byte that was once handed out and holds no tensor's data now. */
+  clearIdle(): void {
+    this.#usable.raw.clearIdle();
+  }
+
+  /** Closes the holes now. Only for a pool made with `compact: true`. */
+  compact(): void {
+    const core = this.#usable;
+    if (!core.raw.compact()) throw failure(core.root);
+    core.host.detachIfMoved();
+  }
+
+  /** Closes every session and drops the memory. It always completes; a second call does nothing. */
+  dispose(): void {
+    closeAll(this.#core, this.#core.site(this.dispose));
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  toString(): string {
+    if (this.disposed) return "Pool (disposed)";
+    const { liveBytes, liveCount, highWaterBytes, sessionCount } = this.stats();
+    return (
+      `Pool (${formatBytes(liveBytes)} live in ${liveCount} rentals, high water ` +
+      `${formatBytes(highWaterBytes)}, limit ${formatBytes(this.#core.maxBytes)}, ${sessionCount} open sessions)`
+    );
+  }
+
+  /** @internal */
+  [INSPECT](): string {
+    return this.toString();
+  }
+
+  get #usable(): Core {
+    this.#core.checkUsable();
+    return this.#core;
+  }
+
+  #cannotFree(ptr: unknown): TensorHeapError {
+    if (typeof ptr !== "number") return invalid(`ptr must be a number; got ${describe(ptr)}`);
+    if (Number.isInteger(ptr) && this.#core.host.failure.kind === "damage")
+      return failure(this.#core.root);
+    return new TensorHeapError(
+      "UNKNOWN_POINTER",
+      `${ptr} is not an address that malloc gave, or it was freed already`,
+    );
+  }
+}

@@ -1,0 +1,44 @@
+import { checkedBytes, checkedFields } from "../core/arguments.js";
+import { bufferReaching, isMemory } from "../core/memories.js";
+import {
+  checkedShape,
+  elementCount,
+  elementType,
+  type DataOf,
+  type DType,
+  type Shape,
+} from "../dtypes.js";
+import { invalid } from "../errors.js";
+import { describe } from "../text.js";
+
+/** All that another thread needs to find a tensor in a shared memory. */
+export interface TensorRef<D extends DType = DType> {
+  readonly ptr: number;
+  readonly dtype: D;
+  readonly shape: Shape;
+}
+
+/**
+ * A typed array over a tensor that another thread rented, even if that thread has only just grown
+ * the memory. It needs no pool. The renter must keep the tensor alive, or pinned, meanwhile.
+ */
+export function viewOf<D extends DType>(
+  memory: WebAssembly.Memory,
+  tensor: TensorRef<D>,
+): DataOf[D] {
+  if (!isMemory(memory))
+    throw invalid(`memory must be a WebAssembly.Memory; got ${describe(memory)}`);
+  const { ptr, dtype, shape } = checkedFields(tensor, "the tensor");
+  const [start, type, length] = [
+    checkedBytes(ptr, "ptr"),
+    elementType(dtype),
+    elementCount(checkedShape(shape)),
+  ];
+  if (start % type.bytes !== 0) throw invalid(`ptr, ${start}, is not aligned for ${type.dtype}`);
+  const end = start + length * type.bytes;
+  const buffer = bufferReaching(memory, end);
+  if (end > buffer.byteLength) {
+    throw invalid(`the tensor would end at byte ${end} of a memory of ${buffer.byteLength} bytes`);
+  }
+  return new type.View(buffer, start, length) as DataOf[D];
+}

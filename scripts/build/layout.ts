@@ -22,6 +22,8 @@ export const ENTRIES: Entry[] = (
     { name: "slim", source: "slim" },
     { name: "jax-js", source: "jax-js/index" },
     { name: "jax-js-register", source: "jax-js/register", nodeOnly: true },
+    // Not exported: the entry above hands it to Node.
+    { name: "jax-js-hooks", source: "jax-js/hooks", nodeOnly: true },
     { name: "jax-js-plugin", source: "jax-js/plugin", nodeOnly: true },
     { name: "tfjs", source: "tfjs/index" },
   ] satisfies Entry[]

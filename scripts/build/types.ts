@@ -84,7 +84,7 @@ function publish(source: string, done: Set<string>): void {
   const text = readFileSync(at(EMITTED, `${source}.d.ts`), "utf8")
     .replace(/^import "\..*\n/gm, "")
     .replace(/"\.\.\/[^"]+\.js"/g, '"../api.js"');
-  write(`pkg/types/${source}.d.ts`, text);
+  write(`pkg/types/${source}.d.ts`, text.trim() === "" ? "export {};\n" : text);
   for (const [, path] of text.matchAll(/"(\.\/[^"]+)\.js"/g)) {
     publish(posix.join(posix.dirname(source), path), done);
   }

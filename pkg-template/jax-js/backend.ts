@@ -1,0 +1,66 @@
+// The pool under jax-js's wasm backend.
+import { invalid, TensorHeapError } from "../errors.js";
+import { createPool, type Pool, type PoolOptions } from "../index.js";
+import { describe } from "../text.js";
+import { SUPPORTED } from "./patch.js";
+
+/** The options of `createPool` that make sense over jax-js's memory. */
+export type JaxPoolOptions = Pick<PoolOptions, "maxBytes" | "initialBytes" | "debug">;
+
+const OPTION_NAMES = ["maxBytes", "initialBytes", "debug"];
+
+let memory: WebAssembly.Memory | undefined;
+let pool: Pool | undefined;
+
+/** @internal */
+export const isConnected = (): boolean => memory !== undefined;
+
+function connectedMemory(): WebAssembly.Memory {
+  if (memory) return memory;
+  throw new TensorHeapError(
+    "UNSUPPORTED",
+    "jax-js is not on a pool. Import @jax-js/jax first, and start Node with " +
+      "`--import tensorheap/jax-js/register` or add tensorheap/jax-js/plugin to the bundler. " +
+      `The adapter supports ${SUPPORTED}`,
+  );
+}
+
+/** The pool that holds every buffer of jax-js's wasm backend. Throws if the adapter is not on. */
+export function getPool(): Pool {
+  return (pool ??= createPool({ memory: connectedMemory() }));
+}
+
+/** Creates that pool with options. Call it after importing jax-js and before making an array. */
+export function configure(options: JaxPoolOptions): Pool {
+  if (typeof options !== "object" || options === null) {
+    throw invalid(`configure() needs an object of options, not ${describe(options)}`);
+  }
+  const other = Object.keys(options).find((name) => !OPTION_NAMES.includes(name));
+  if (other !== undefined) {
+    throw invalid(`configure() takes ${OPTION_NAMES.join(", ")}, but not ${describe(other)}`);
+  }
+  if (pool) throw invalid("configure() must come before jax-js's first array, and only once");
+  return (pool = createPool({ ...options, memory: connectedMemory() }));
+}
+
+/**
+ * What takes the place of jax-js's allocator. Its buffers belong to the root session, and only
+ * jax-js frees them: it alone knows when a pending kernel or a worker has finished with one.
+ * @internal
+ */
+export const allocator = {
+  /** An app can load jax-js twice, by `import` and by `require`. The copies share one memory. */
+  connect(offered: WebAssembly.Memory): WebAssembly.Memory {
+    memory ??= offered;
+    // Kernels are compiled for one kind of memory, which jax-js picks by whether `Worker` exists.
+    if (memory.buffer.constructor === offered.buffer.constructor) return memory;
+    const message = "one copy of jax-js asks for shared memory and another does not";
+    throw new TensorHeapError("UNSUPPORTED", message);
+  },
+  checkConnected: (): void => void connectedMemory(),
+  malloc: (bytes: number): number => (bytes === 0 ? 0 : getPool().root.malloc(bytes)),
+  free(ptr: number): void {
+    // Workers finish, and arrays are disposed, after `pool.dispose()` too.
+    if (pool && !pool.disposed) pool.free(ptr);
+  },
+};

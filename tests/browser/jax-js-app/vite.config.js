@@ -1,0 +1,3 @@
+import { tensorheapJax } from "tensorheap/jax-js/plugin";
+
+export default { plugins: [tensorheapJax()] };

@@ -1,0 +1,3 @@
+import { report } from "./work.js";
+
+report().then(postMessage, reportError);

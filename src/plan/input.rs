@@ -86,7 +86,7 @@ impl core::fmt::Debug for Options<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The size of the best plan so far.
+    /// The size of the best plan so far; 0 while the first is being made.
     pub size_bytes: u64,
     /// The most bytes that are live at once.
     pub lower_bound_bytes: u64,

@@ -2,6 +2,7 @@
 
 use core::ops::ControlFlow;
 
+use super::random::Random;
 use crate::plan::Progress;
 
 const STEPS_BETWEEN_REPORTS: u64 = 1 << 19;
@@ -15,6 +16,8 @@ pub struct Budget<'a> {
     watch: Option<&'a dyn Fn(Progress) -> ControlFlow<()>>,
     /// What the watcher is told.
     pub progress: Progress,
+    /// The one source of chance for all searches.
+    pub random: Random,
 }
 
 impl<'a> Budget<'a> {
@@ -30,6 +33,7 @@ impl<'a> Budget<'a> {
             next_report: 0,
             watch,
             progress,
+            random: Random::default(),
         }
     }
 
@@ -45,6 +49,14 @@ impl<'a> Budget<'a> {
             self.report();
         }
         self.spent < self.turn_end
+    }
+
+    pub fn spent(&self) -> u64 {
+        self.spent
+    }
+
+    pub fn is_turn_over(&self) -> bool {
+        self.spent >= self.turn_end
     }
 
     pub fn is_exhausted(&self) -> bool {

@@ -6,155 +6,121 @@
 use alloc::vec::Vec;
 
 use super::budget::Budget;
-use super::problem::{FREE, Part, Problem};
-use crate::plan::table::{self, Fallible, NoMemory};
+use super::group::{Group, sort_by};
+use super::occupancy::Occupancy;
+use super::problem::{Block, FREE, Part, Placement, Problem};
+use crate::plan::table::{self, Fallible};
 
-/// Address ranges. Invariant: sorted and never touching.
-#[derive(Clone, Default)]
-struct Taken(Vec<(u64, u64)>);
-
-impl Taken {
-    /// Adds a range, and returns the steps that this took.
-    fn add(&mut self, start: u64, end: u64) -> Fallible<usize> {
-        let ranges = &mut self.0;
-        let from = ranges.partition_point(|range| range.1 < start);
-        let touched = ranges[from..]
-            .iter()
-            .take_while(|range| range.0 <= end)
-            .count();
-        if touched == 0 {
-            ranges.try_reserve(1).map_err(|_| NoMemory)?;
-            ranges.insert(from, (start, end));
-        } else {
-            ranges[from] = (
-                start.min(ranges[from].0),
-                end.max(ranges[from + touched - 1].1),
-            );
-            ranges.drain(from + 1..from + touched);
-        }
-        Ok(12 + (ranges.len() - from) / 4)
-    }
+/// What first fit places.
+pub struct Shapes<'a> {
+    blocks: &'a [Block],
+    section_count: usize,
+    base: u64,
+    /// Where the blocks' parts are. Without it, each block is its rectangle.
+    problem: Option<&'a Problem>,
 }
 
-/// A binary tree over the sections, which spares listing the pairs that overlap in time. Node `n`
-/// has two entries: `2n` for parts that are live throughout it, and `2n + 1` for parts that start
-/// anywhere in it. Two parts meet exactly when one is live in the section where the other starts.
-struct Occupancy {
-    taken: Vec<Taken>,
-    leaves: usize,
-}
-
-impl Occupancy {
-    /// Lists the entries that a part must be added to or, with `flip` 1, checked against.
-    fn entries(&self, part: &Part, flip: usize, visit: &mut dyn FnMut(usize)) {
-        let (mut left, mut right) = (
-            self.leaves + part.first as usize,
-            self.leaves + part.end as usize,
-        );
-        let mut above = if left < right { left } else { 0 };
-        while left < right {
-            if left % 2 == 1 {
-                visit(2 * left + flip);
-            }
-            if right % 2 == 1 {
-                visit(2 * (right - 1) + flip);
-            }
-            (left, right) = (left.div_ceil(2), right / 2);
-        }
-        while above > 0 {
-            visit(2 * above + 1 - flip);
-            above /= 2;
+impl<'a> Shapes<'a> {
+    pub fn rectangles(group: &'a Group) -> Self {
+        let section_count = group.loads.len();
+        Self {
+            blocks: &group.blocks,
+            section_count,
+            base: group.base,
+            problem: None,
         }
     }
-}
 
-/// Ranges that one part must avoid, from `next` on.
-struct Obstacles {
-    entry: usize,
-    next: usize,
-    rise: u64,
-    size: u64,
-}
-
-/// Places the fixed blocks and then the others by rising `key`. `None` if the budget runs out.
-pub fn place(
-    problem: &Problem,
-    key: &dyn Fn(usize) -> u64,
-    budget: &mut Budget<'_>,
-) -> Fallible<Option<Vec<u64>>> {
-    let blocks = &problem.blocks;
-    let order = table::sorted(blocks.len(), &|index| {
-        if blocks[index].fixed == FREE {
-            key(index).max(1)
-        } else {
-            0
-        }
-    })?;
-    let leaves = problem.section_count;
-    let mut tree = Occupancy {
-        taken: table::filled(Taken::default(), 4 * leaves)?,
-        leaves,
-    };
-    let mut offsets = table::filled(0, blocks.len())?;
-    let mut obstacles = Vec::new();
-    let mut entries = Vec::new();
-    for (_, index) in order {
-        let (block, parts) = (&blocks[index as usize], problem.parts(index as usize));
-        let mut steps = 60;
-        let mut offset = block.fixed;
-        if offset == FREE {
-            obstacles.clear();
-            for part @ &Part { rise, size, .. } in parts {
-                entries.clear();
-                tree.entries(part, 1, &mut |entry| entries.push(entry));
-                for &entry in entries
-                    .iter()
-                    .filter(|&&entry| !tree.taken[entry].0.is_empty())
-                {
-                    table::push(
-                        &mut obstacles,
-                        Obstacles {
-                            entry,
-                            next: 0,
-                            rise,
-                            size,
-                        },
-                    )?;
-                }
-            }
-            offset = 0;
-            loop {
-                let before = offset;
-                for list in &mut obstacles {
-                    for &(start, end) in &tree.taken[list.entry].0[list.next..] {
-                        if start >= offset + list.rise + list.size {
-                            break;
-                        }
-                        offset = block.aligned(offset.max(end.saturating_sub(list.rise)));
-                        list.next += 1;
-                        steps += 1;
-                    }
-                }
-                if !budget.spend(core::mem::take(&mut steps) + 2 * obstacles.len()) {
-                    return Ok(None);
-                }
-                if offset == before {
-                    break;
-                }
-            }
-        }
-        offsets[index as usize] = offset;
-        for part in parts {
-            entries.clear();
-            tree.entries(part, 0, &mut |entry| entries.push(entry));
-            for &entry in &entries {
-                steps +=
-                    tree.taken[entry].add(offset + part.rise, offset + part.rise + part.size)?;
-            }
-        }
-        if !budget.spend(steps) {
-            return Ok(None);
+    pub fn parts(problem: &'a Problem) -> Self {
+        let section_count = problem.section_count;
+        Self {
+            blocks: &problem.blocks,
+            section_count,
+            base: 0,
+            problem: Some(problem),
         }
     }
-    Ok(Some(offsets))
+
+    /// Places the blocks largest first, and keeps the result if it is better.
+    pub fn try_by_size(&self, best: &mut Placement, budget: &mut Budget<'_>) -> Fallible<()> {
+        let mut order = table::collect(0..self.blocks.len() as u32)?;
+        sort_by(&mut order, &|index| !self.blocks[index].size)?;
+        self.place(order, best, budget).map(drop)
+    }
+
+    /// Until the turn ends, places the blocks again in the order of the last plan's offsets, upwards
+    /// or downwards, which squeezes out gaps. Every other time, those that pass `target` go earlier.
+    pub fn shake(
+        &self,
+        best: &mut Placement,
+        target: u64,
+        budget: &mut Budget<'_>,
+    ) -> Fallible<()> {
+        let mut offsets = table::collect(best.offsets.iter().copied())?;
+        while best.height > target && !budget.is_turn_over() {
+            let top = |index: usize| offsets[index] + self.blocks[index].size;
+            let mut order = table::collect(0..self.blocks.len() as u32)?;
+            let draw = budget.random.below(8);
+            sort_by(&mut order, &|index| {
+                if draw < 2 {
+                    offsets[index]
+                } else {
+                    !top(index)
+                }
+            })?;
+            if draw % 2 == 1 {
+                budget
+                    .random
+                    .promote(&mut order, &|index| top(index) > target)?;
+            } else if draw == 6 {
+                budget.random.stir(&mut order)?;
+            }
+            let Some(next) = self.place(order, best, budget)? else {
+                break;
+            };
+            offsets = next;
+        }
+        Ok(())
+    }
+
+    /// Places the fixed blocks and then the others in order, and keeps the result if it is better.
+    /// It may outlast the turn, and returns `None` only if the whole budget runs out.
+    pub fn place(
+        &self,
+        mut order: Vec<u32>,
+        best: &mut Placement,
+        budget: &mut Budget<'_>,
+    ) -> Fallible<Option<Vec<u64>>> {
+        sort_by(&mut order, &|index| {
+            u64::from(self.blocks[index].fixed == FREE)
+        })?;
+        let mut tree = Occupancy::new(self.section_count)?;
+        let mut offsets = table::filled(0, self.blocks.len())?;
+        for index in order {
+            let block @ &Block {
+                first, end, size, ..
+            } = &self.blocks[index as usize];
+            let whole = [Part {
+                first,
+                end,
+                size,
+                ..Part::default()
+            }];
+            let parts = self
+                .problem
+                .map_or(&whole[..], |problem| problem.parts(index as usize));
+            let mut offset = block.fixed;
+            if offset == FREE {
+                offset = tree.lowest_fit(block, parts, self.base, budget)?;
+            }
+            offsets[index as usize] = offset;
+            budget.spend(100 + tree.take(parts, offset)?);
+            if budget.is_exhausted() {
+                return Ok(None);
+            }
+        }
+        let placement = Placement::new(self.blocks, offsets);
+        best.keep_lower(&placement.offsets, placement.height);
+        Ok(Some(placement.offsets))
+    }
 }

@@ -49,6 +49,34 @@ impl Block {
     }
 }
 
+/// An offset for each of some blocks.
+pub struct Placement {
+    pub offsets: Vec<u64>,
+    /// The highest top.
+    pub height: u64,
+}
+
+impl Placement {
+    pub fn new(blocks: &[Block], offsets: Vec<u64>) -> Self {
+        let tops = blocks
+            .iter()
+            .zip(&offsets)
+            .map(|(block, offset)| offset + block.size);
+        Self {
+            height: tops.max().unwrap_or(0),
+            offsets,
+        }
+    }
+
+    /// Becomes a copy of another placement of the same blocks, unless that is higher.
+    pub fn keep_lower(&mut self, offsets: &[u64], height: u64) {
+        if height <= self.height {
+            self.offsets.copy_from_slice(offsets);
+            self.height = height;
+        }
+    }
+}
+
 /// One buffer, `rise` units above the start of its block.
 #[derive(Clone, Copy, Default)]
 pub struct Part {
@@ -68,6 +96,8 @@ pub struct Problem {
     part_starts: Vec<u32>,
     /// The most units that are live at once.
     pub peak_load: u64,
+    /// No plan is lower: the peak load, or the top of one block at its lowest.
+    pub plain_bound: u64,
     /// Whether each block fills its rectangle. If not, what is proved of the rectangles says
     /// nothing about the buffers.
     pub is_solid: bool,
@@ -96,6 +126,7 @@ impl Problem {
             parts,
             part_starts,
             peak_load,
+            plain_bound: peak_load,
             is_solid: true,
         };
         for block in 0..problem.part_starts.len() - 1 {
@@ -109,16 +140,6 @@ impl Problem {
 
     pub fn parts(&self, block: usize) -> &[Part] {
         &self.parts[self.part_starts[block] as usize..self.part_starts[block + 1] as usize]
-    }
-
-    /// The size of a plan, given each block's offset.
-    pub fn height(&self, offsets: &[u64]) -> u64 {
-        self.blocks
-            .iter()
-            .zip(offsets)
-            .map(|(block, at)| at + block.size)
-            .max()
-            .unwrap_or(0)
     }
 
     pub fn write_offsets(&self, offsets: &[u64], buffers: &mut [Buffer]) {
@@ -173,6 +194,8 @@ impl Problem {
         }
         block.first = block.first.min(block.end);
         block.duration = upper.abs_diff(lower);
+        let lowest = if block.fixed == FREE { 0 } else { block.fixed };
+        self.plain_bound = self.plain_bound.max(lowest + block.size);
         self.is_solid &= same_bytes || same_life;
         self.blocks.push(block);
         Ok(())

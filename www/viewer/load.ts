@@ -1,0 +1,33 @@
+import { checkFileSize } from "../../pkg-template/formats/read-text.js";
+import type { Scene } from "./scene.js";
+import type { Reply, Request } from "./worker.js";
+
+/**
+ * Reads and replays a file off the main thread. Each file gets a worker of its own, since ending
+ * it is the only way to stop a replay, and the quickest to give its memory back.
+ */
+export async function loadScene(request: Request, signal: AbortSignal): Promise<Scene> {
+  checkFileSize(request.file.size);
+  signal.throwIfAborted();
+  const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+  try {
+    return await new Promise((resolve, reject) => {
+      signal.addEventListener("abort", () => reject(new Error("another file was opened")));
+      worker.addEventListener("error", () => reject(new Error("the viewer's worker failed")));
+      worker.addEventListener("message", ({ data }: MessageEvent<Reply>) =>
+        "scene" in data ? resolve(data.scene) : reject(new Error(data.error)),
+      );
+      worker.postMessage(request);
+    });
+  } finally {
+    worker.terminate();
+  }
+}
+
+export async function download(url: string, name?: string): Promise<File> {
+  const response = await fetch(url);
+  if (!response.ok) throw new Error(`the server answered ${response.status}`);
+  // `tensorheap view` gives the file's name in this header.
+  const served = decodeURIComponent(response.headers.get("X-File-Name") ?? url);
+  return new File([await response.blob()], name ?? served);
+}

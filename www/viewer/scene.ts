@@ -1,0 +1,99 @@
+import type { Figure } from "../shared/dom.js";
+
+/** Those whose blocks are counted together: one session's rentals with one label and call site. */
+export interface Holder {
+  /** Picks the colour. Absent for bytes that no session owns. */
+  session?: number | undefined;
+  /** The session's name for people. */
+  owner: string;
+  label?: string | undefined;
+  site?: string | undefined;
+  /** `workspace`, `pinned` and so on, when it is not a plain tensor. */
+  kind?: string | undefined;
+}
+
+/** A block's stay at one address. A block that compaction moves has several. */
+export interface Span {
+  /** The instants during which it is at this address, half-open. */
+  start: number;
+  end: number;
+  address: number;
+  bytes: number;
+  /** An index into `Scene.holders`. */
+  holder: number;
+  /** The same for all spans of a block; in a trace, its id. */
+  block: number;
+  /** The block's whole life, half-open. */
+  born: number;
+  died: number;
+}
+
+/** Spans by column, in order of `start`: this crosses from the worker with one copy a column. */
+export type SpanColumns = Record<keyof Span, Float64Array>;
+
+/** All that the viewer shows of a file. Time is counted in instants; a snapshot has one. */
+export interface Scene {
+  kind: "trace" | "snapshot" | "plan";
+  description: string;
+  warning?: string | undefined;
+  figures: Figure[];
+  holders: Holder[];
+  spans: SpanColumns;
+  /** One value an instant. */
+  liveBytes: Float64Array;
+  highWaterBytes: Float64Array;
+  /** A plan's own time at each instant, and at its end. */
+  times?: Float64Array;
+  /** The instant with the most live bytes. */
+  peak: number;
+  /** The addresses to show. */
+  base: number;
+  top: number;
+}
+
+export function toColumns(spans: Span[]): SpanColumns {
+  const column = (name: keyof Span) => Float64Array.from(spans.map((span) => span[name]));
+  return {
+    start: column("start"),
+    end: column("end"),
+    address: column("address"),
+    bytes: column("bytes"),
+    holder: column("holder"),
+    block: column("block"),
+    born: column("born"),
+    died: column("died"),
+  };
+}
+
+/** The index of the first largest value from `from` up to `to`. */
+export function argMax(values: Float64Array, from = 0, to = values.length): number {
+  let best = from;
+  for (let i = from + 1; i < to; i++) if (values[i]! > values[best]!) best = i;
+  return best;
+}
+
+/** The spans that are there at an instant. */
+export function spansAt({ spans: { start, end } }: Scene, instant: number): number[] {
+  const found = [];
+  for (let i = 0; i < start.length && start[i]! <= instant; i++) {
+    if (end[i]! > instant) found.push(i);
+  }
+  return found;
+}
+
+/** Gives equal holders one index. */
+export class HolderTable {
+  readonly holders: Holder[] = [];
+  readonly #indices = new Map<string, number>();
+
+  indexOf(holder: Holder): number {
+    const key = JSON.stringify([holder.session, holder.label, holder.site, holder.kind]);
+    let index = this.#indices.get(key);
+    if (index === undefined) this.#indices.set(key, (index = this.holders.push(holder) - 1));
+    return index;
+  }
+}
+
+export function sessionName(id: number, label: string | undefined): string {
+  return label ?? `session ${id}`;
+}

@@ -1,0 +1,115 @@
+import type { Pool } from "../../pkg-template/api.js";
+import type { PoolStats } from "../../pkg-template/formats/snapshot.js";
+import { STEP, type Trace } from "../../pkg-template/formats/trace.js";
+import { enoughMaxBytes } from "../../pkg-template/replay/budget.js";
+import { replay, type Held } from "../../pkg-template/replay/replay.js";
+import { waste } from "../../pkg-template/replay/waste.js";
+import type { Figure } from "../shared/dom.js";
+import { formatBytes, formatCount, plural } from "../shared/format.js";
+import { argMax, HolderTable, sessionName, toColumns, type Scene, type Span } from "./scene.js";
+
+/** Where the heap of a pool with default options starts. */
+const HEAP_BASE = 64;
+
+/** Watches a replay. Instant `t` is the pool just after event `t`. */
+class Timeline {
+  readonly spans: Span[] = [];
+  readonly table = new HolderTable();
+  readonly liveBytes: Float64Array;
+  readonly highWaterBytes: Float64Array;
+  readonly #trace: Trace;
+  /** The spans of each live rental, by its index; the last is where it is now. */
+  readonly #stays = new Map<number, Span[]>();
+  #now = 0;
+  #movedBytes = 0;
+
+  constructor(trace: Trace) {
+    this.#trace = trace;
+    this.liveBytes = new Float64Array(Math.max(trace.events.length, 1));
+    this.highWaterBytes = new Float64Array(this.liveBytes.length);
+  }
+
+  readonly observe = (event: number, live: ReadonlyMap<number, Held>, pool: Pool): void => {
+    const { liveBytes, highWaterBytes, movedBytes } = pool.stats();
+    if (movedBytes !== this.#movedBytes) this.#followMoves(live);
+    if (event >= 0) this.#rented(event, live.get(event)!.ptr);
+    else if (event !== STEP) this.#freed(~event);
+    this.#movedBytes = movedBytes;
+    this.liveBytes[this.#now] = liveBytes;
+    this.highWaterBytes[this.#now++] = highWaterBytes;
+  };
+
+  #rented(index: number, address: number): void {
+    const { id, bytes, session, label, kind } = this.#trace.rentals[index]!;
+    const owner = sessionName(session, this.#trace.sessionLabels.get(session));
+    const holder = this.table.indexOf({ session, owner, label, kind });
+    const [start, end] = [this.#now, this.liveBytes.length];
+    const span = { start, end, address, bytes, holder, block: id, born: start, died: end };
+    this.spans.push(span);
+    this.#stays.set(index, [span]);
+  }
+
+  #freed(index: number): void {
+    const stays = this.#stays.get(index)!;
+    this.#stays.delete(index);
+    stays.at(-1)!.end = this.#now;
+    for (const span of stays) span.died = this.#now;
+  }
+
+  #followMoves(live: ReadonlyMap<number, Held>): void {
+    for (const [index, stays] of this.#stays) {
+      const last = stays.at(-1)!;
+      const address = live.get(index)!.ptr;
+      if (address === last.address) continue;
+      const next = { ...last, start: this.#now, address };
+      last.end = this.#now;
+      stays.push(next);
+      this.spans.push(next);
+    }
+  }
+}
+
+/** Replays the trace in a real pool, and notes where that pool puts each block. */
+export function traceScene(trace: Trace, compact: boolean): Scene {
+  let timeline!: Timeline;
+  const { stats } = replay(trace, { compact }, () => (timeline = new Timeline(trace)).observe);
+  const sessionCount = new Set(trace.rentals.map(({ session }) => session)).size;
+  return {
+    kind: "trace",
+    description: [
+      `Trace of ${plural(trace.events.length, "event")} in ${plural(sessionCount, "session")}`,
+      trace.notes.get("model"),
+    ]
+      .filter(Boolean)
+      .join(" · "),
+    warning: trace.cutShort
+      ? "The recording reached its size limit, so later events are missing."
+      : undefined,
+    figures: figures(stats, enoughMaxBytes(trace, compact, stats), compact),
+    holders: timeline.table.holders,
+    spans: toColumns(timeline.spans),
+    liveBytes: timeline.liveBytes,
+    highWaterBytes: timeline.highWaterBytes,
+    peak: argMax(timeline.liveBytes),
+    base: HEAP_BASE,
+    top: HEAP_BASE + stats.highWaterBytes,
+  };
+}
+
+function figures(stats: PoolStats, maxBytes: number, compact: boolean): Figure[] {
+  const wasted = waste(stats);
+  return [
+    {
+      name: "Peak live",
+      value: formatBytes(stats.peakLiveBytes),
+      note: `${formatBytes(stats.liveBytes)} live at the end`,
+    },
+    {
+      name: "High-water mark",
+      value: formatBytes(stats.highWaterBytes),
+      note: compact ? `after moving ${formatBytes(stats.movedBytes)}` : "heap ever handed out",
+    },
+    { name: "Waste", value: formatBytes(wasted.bytes), note: wasted.share },
+    { name: "Enough maxBytes", value: formatCount(maxBytes), note: "checked by replaying" },
+  ];
+}

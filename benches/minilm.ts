@@ -1,6 +1,7 @@
 // npm run bench:minilm: MiniLM on jax-js, with the pool and with jax-js's own allocator.
 import { cpus } from "node:os";
 import { resolve } from "node:path";
+import { SingleBar } from "cli-progress";
 import { Command, InvalidArgumentError, Option } from "commander";
 import { runJob, sameBits, type Job, type Outcome } from "../examples/minilm/job.js";
 import { fetchModel } from "../examples/minilm/model-files.js";
@@ -26,8 +27,10 @@ function workload(seed: number, count: number, maxBatch: number, [min, max]: num
 const mib = (bytes: number) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
 
 function run(job: Job): Promise<Outcome> {
-  console.error(`${job.requests.length} requests on ${job.allocator}'s allocator`);
-  return runJob(job);
+  const format = `${job.allocator}'s allocator [{bar}] request {value} of {total}`;
+  const bar = new SingleBar({ format, linewrap: true, noTTYOutput: true, notTTYSchedule: 30_000 });
+  bar.start(job.requests.length, 0);
+  return runJob(job, (finished) => bar.update(finished)).finally(() => bar.stop());
 }
 
 function reportMemory(pooled: Outcome, stock: Outcome): void {

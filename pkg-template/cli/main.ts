@@ -1,0 +1,29 @@
+import { Command } from "commander";
+import { version } from "../../package.json";
+import { TensorHeapError } from "../errors.js";
+import { inert } from "../text.js";
+import { addPlanCommand } from "./plan.js";
+
+const program = new Command("tensorheap")
+  .description("Plan, replay and inspect the memory of tensors in WebAssembly.")
+  .version(version)
+  // These messages quote the arguments.
+  .configureOutput({ outputError: (text, write) => write(text.replace(/[^\n]+/g, inert)) });
+addPlanCommand(program);
+
+function fail(message: string): void {
+  console.error(`error: ${inert(message)}`);
+  process.exitCode = 1;
+}
+
+// A reader that has seen enough, such as `head`, closes the pipe. That is no failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code !== "EPIPE") fail(`cannot write to standard output: ${error.message}`);
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof TensorHeapError)) throw error;
+  fail(error.message);
+}

@@ -9,6 +9,8 @@ extern crate std;
 mod bindings;
 mod blocks;
 mod error;
+#[cfg(feature = "global")]
+mod global;
 mod ledger;
 mod memory;
 mod options;
@@ -16,6 +18,8 @@ pub mod plan;
 mod pool;
 
 pub use error::{Damage, Error, Limit, Shortage};
+#[cfg(feature = "global")]
+pub use global::{GlobalHeap, GlobalStats};
 pub use ledger::{MAX_RENTALS, MAX_SESSIONS, SessionStats, Stats};
 #[cfg(not(target_arch = "wasm32"))]
 pub use memory::NativeMemory;

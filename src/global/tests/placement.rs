@@ -1,0 +1,160 @@
+//! Where things go, and what that costs.
+
+use std::{
+    alloc::{GlobalAlloc, Layout},
+    sync::atomic::Ordering::Relaxed,
+    vec::Vec,
+};
+
+use super::{
+    heap_in,
+    model::{KIB, MIB, Model, PAGE},
+};
+
+#[test]
+fn small_survivors_do_not_split_the_hole_that_a_model_leaves() {
+    let heap = heap_in(256 * MIB);
+    let mut model = Model::new(&heap, 0);
+    // Far more small objects than the first heap holds, made between the weights.
+    for _ in 0..8 {
+        model.alloc(8 * MIB, 4, false).unwrap();
+        (0..1000).for_each(|_| _ = model.alloc(1000, 8, false).unwrap());
+    }
+    for index in (0..model.live.len()).rev() {
+        if model.live[index].layout.size() < MIB && model.rng.bool() {
+            model.free(index);
+        }
+    }
+    let mut survivors = Model::new(&heap, 1);
+    (0..200).for_each(|_| _ = survivors.alloc(700, 8, false).unwrap());
+    model.drain();
+
+    let capacity_bytes = heap.accounts.stats().capacity_bytes;
+    model
+        .alloc(capacity_bytes as usize - 2 * MIB, 1, false)
+        .unwrap();
+    assert_eq!(heap.accounts.stats().capacity_bytes, capacity_bytes);
+    survivors.drain();
+}
+
+#[test]
+fn small_objects_fill_a_budget_and_give_it_back() {
+    let heap = heap_in(64 * MIB);
+    heap.accounts.set_max_bytes(32 * MIB as u64);
+    let mut model = Model::new(&heap, 0);
+    while model.alloc(1000, 8, false).is_some() {}
+    assert!(model.live_bytes > 30 * MIB as u64);
+    model.free(0);
+    model.alloc(1000, 8, false).expect("the room just freed");
+    model.drain();
+    model.alloc(30 * MIB, 1, true).unwrap();
+}
+
+#[test]
+fn a_small_object_takes_a_block_when_no_heap_fits() {
+    let heap = heap_in(4 * MIB);
+    let mut model = Model::new(&heap, 0);
+    while model.alloc(4096, 1, false).is_some() {}
+    let hole = model.live[7].start.addr();
+    while model.alloc(2000, 1, false).is_some() {}
+    // With no room in any small heap, a block shrinks where it is.
+    assert_eq!(model.realloc(7, 2000), Some(hole));
+    assert_eq!(model.alloc(2000, 1, true), Some(hole + 2048));
+    model.drain();
+    model.audit(heap.accounts.stats());
+}
+
+#[test]
+fn the_tables_grow_into_holes_when_the_memory_is_full() {
+    let heap = heap_in(130 * MIB);
+    let mut model = Model::new(&heap, 0);
+    model.alloc(128 * MIB, 1, false).unwrap();
+    model.drain();
+    while model.alloc(4096, 1, false).is_some() {}
+    assert!(model.live_bytes > 120 * MIB as u64, "{}", model.live_bytes);
+    model.drain();
+}
+
+#[test]
+fn realloc_stays_in_place_unless_moving_saves_memory() {
+    let heap = heap_in(64 * MIB);
+    let mut model = Model::new(&heap, 0);
+    let small = model.alloc(100, 4, false);
+    assert_eq!(model.realloc(0, 4095), small);
+    assert_eq!(model.realloc(0, 1), small);
+    model.drain();
+
+    let first = model.alloc(4096, 4, false);
+    for bytes in [5000, MIB, 20 * MIB, 8 * KIB, 20 * MIB] {
+        assert_eq!(model.realloc(0, bytes), first);
+    }
+    model.alloc(MIB, 4, false).unwrap();
+    model.free(0);
+    let capacity_bytes = heap.accounts.stats().capacity_bytes;
+    assert_eq!(model.realloc(0, 15 * MIB), first);
+    assert_eq!(heap.accounts.stats().capacity_bytes, capacity_bytes);
+    model.drain();
+}
+
+#[test]
+fn alloc_zeroed_writes_only_bytes_that_were_used() {
+    let heap = heap_in(64 * MIB);
+    let [used, longer] = [MIB + 64, 2 * MIB].map(|bytes| Layout::array::<u8>(bytes).unwrap());
+    // SAFETY: all accesses lie inside the memory, and nothing else is live there.
+    let bytes = unsafe {
+        let start = heap.alloc(used);
+        // Marking bytes that were never handed out shows whether they are written.
+        start.write_bytes(7, longer.size());
+        heap.dealloc(start, used);
+        assert_eq!(heap.alloc_zeroed(longer), start);
+        std::slice::from_raw_parts(start, longer.size())
+    };
+    assert!(bytes[..used.size()].iter().all(|&byte| byte == 0));
+    assert!(bytes[used.size()..].iter().all(|&byte| byte == 7));
+}
+
+#[test]
+fn a_failure_says_what_refused_it() {
+    let heap = heap_in(64 * MIB);
+    let mut model = Model::new(&heap, 0);
+    let mut failure_of = |bytes, align| {
+        assert_eq!(model.alloc(bytes, align, false), None);
+        let stats = heap.accounts.stats();
+        model.audit(stats);
+        (stats.failed_on_budget, stats.failed_largest_free_bytes)
+    };
+    let mut others = Vec::new();
+    for (bytes, align) in [(64 * MIB, 1), (isize::MAX as usize, 1), (1, 1 << 62)] {
+        others.push(failure_of(bytes, align));
+    }
+    assert_eq!(others, [(false, 0); 3]);
+    heap.accounts.set_max_bytes(16 * MIB as u64);
+    assert_eq!(failure_of(15 * MIB, 1), (true, 0));
+
+    model.alloc(6 * MIB, 1, false).unwrap();
+    model.alloc(6 * MIB, 1, false).unwrap();
+    model.free(0);
+    assert_eq!(model.alloc(7 * MIB, 1, false), None);
+    assert_eq!(
+        heap.accounts.stats().failed_largest_free_bytes,
+        6 * MIB as u64
+    );
+
+    // Below what is held, a budget stops growth and nothing else.
+    heap.accounts.set_max_bytes(0);
+    model.alloc(6 * MIB, 1, false).unwrap();
+    heap.accounts.set_max_bytes(u64::MAX);
+    model.alloc(30 * MIB, 1, false).unwrap();
+    model.drain();
+}
+
+#[test]
+fn it_starts_in_a_memory_of_one_page_and_after_a_failed_start() {
+    let heap = heap_in(PAGE);
+    let mut model = Model::new(&heap, 0);
+    heap.memory.refusals.store(u64::MAX, Relaxed);
+    assert_eq!(model.alloc(1, 1, false), None);
+    heap.memory.refusals.store(0, Relaxed);
+    assert!(model.alloc(1, 1, true).unwrap() > heap.memory.origin);
+    model.drain();
+}

@@ -19,7 +19,7 @@ pub(super) const TAKEN: u32 = 1 << 31;
 pub(super) const FENCE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
-#[repr(C)]
+#[repr(C, align(64))]
 pub(crate) struct Node<T> {
     /// In granules, like `size`.
     pub(super) start: u32,

@@ -3,6 +3,8 @@ import { version } from "../../package.json";
 import { TensorHeapError } from "../errors.js";
 import { inert } from "../text.js";
 import { addPlanCommand } from "./plan.js";
+import { addReplayCommand } from "./replay.js";
+import { addViewCommand } from "./view.js";
 
 const program = new Command("tensorheap")
   .description("Plan, replay and inspect the memory of tensors in WebAssembly.")
@@ -10,6 +12,8 @@ const program = new Command("tensorheap")
   // These messages quote the arguments.
   .configureOutput({ outputError: (text, write) => write(text.replace(/[^\n]+/g, inert)) });
 addPlanCommand(program);
+addReplayCommand(program);
+addViewCommand(program);
 
 function fail(message: string): void {
   console.error(`error: ${inert(message)}`);

@@ -49,6 +49,7 @@ pub(crate) fn sort(pairs: &mut [(u64, u32)]) {
 }
 
 /// The indices below `len`, each after its key, by rising key and then by index.
+#[inline(never)]
 pub(crate) fn sorted(len: usize, key: &dyn Fn(usize) -> u64) -> Fallible<Vec<(u64, u32)>> {
     let mut pairs = collect((0..len).map(|index| (key(index), index as u32)))?;
     sort(&mut pairs);

@@ -33,7 +33,7 @@ impl Attempt {
     pub fn new(group: Group, budget: &mut Budget<'_>) -> Fallible<Self> {
         let ranking = group.ranking(RANKINGS[0])?;
         let mut skyline = Skyline::new(&group)?;
-        let height = skyline.pass(&ranking, budget)?;
+        let height = skyline.pass(&ranking, true, budget)?;
         Ok(Self {
             best: Placement {
                 offsets: skyline.offsets,
@@ -83,7 +83,7 @@ impl Attempt {
             self.rankings_tried += 1;
             let ranking = self.group.ranking(merits)?;
             budget.spend(100 * ranking.len());
-            let height = skyline.pass(&ranking, budget)?;
+            let height = skyline.pass(&ranking, false, budget)?;
             self.best.keep_lower(&skyline.offsets, height);
             if height < self.ranking.1 {
                 self.ranking = (ranking, height);
@@ -100,7 +100,7 @@ impl Attempt {
             let mut skyline = Skyline::new(&self.group)?;
             let mut ranking = table::collect(self.ranking.0.iter().copied())?;
             loop {
-                let height = skyline.pass(&ranking, budget)?;
+                let height = skyline.pass(&ranking, false, budget)?;
                 self.best.keep_lower(&skyline.offsets, height);
                 if height <= self.ranking.1 {
                     self.ranking.0.copy_from_slice(&ranking);

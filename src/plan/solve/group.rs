@@ -80,6 +80,7 @@ pub fn split(
 }
 
 /// Sorts indices by rising key, keeping the order of ties.
+#[inline(never)]
 pub fn sort_by(order: &mut Vec<u32>, key: &dyn Fn(usize) -> u64) -> Fallible<()> {
     let pairs = table::sorted(order.len(), &|at| key(order[at] as usize))?;
     *order = table::collect(pairs.iter().map(|&(_, at)| order[at as usize]))?;

@@ -78,9 +78,9 @@ pub fn place(
 fn default_steps(buffer_count: usize, has_capacity: bool) -> u64 {
     const MILLION: u64 = 1_000_000;
     let count = buffer_count as u64;
-    let quick = (10 * MILLION + count * MILLION / 4).min(250 * MILLION + count * 5000);
+    let quick = (10 * MILLION + count * MILLION / 2).min(250 * MILLION + count * 5000);
     if has_capacity {
-        (40 * quick).min(2500 * MILLION)
+        (25 * quick).min(2500 * MILLION)
     } else {
         quick.min(1500 * MILLION)
     }

@@ -52,8 +52,14 @@ impl<'a> Skyline<'a> {
         })
     }
 
-    /// Places every block, above all fixed ones, and returns the height. It always finishes.
-    pub fn pass(&mut self, ranking: &[u32], budget: &mut Budget<'_>) -> Fallible<u64> {
+    /// Places every block, above all fixed ones, and returns the height. Unless it must finish, it
+    /// returns `u64::MAX` when the whole budget runs out.
+    pub fn pass(
+        &mut self,
+        ranking: &[u32],
+        must_finish: bool,
+        budget: &mut Budget<'_>,
+    ) -> Fallible<u64> {
         let blocks = &self.group.blocks;
         let fixed = blocks.iter().filter(|block| block.fixed != FREE);
         let mut top = fixed
@@ -78,6 +84,9 @@ impl<'a> Skyline<'a> {
 
         let mut unplaced = self.waiting.fill(blocks, ranking);
         while unplaced > 0 {
+            if !must_finish && budget.is_exhausted() {
+                return Ok(u64::MAX);
+            }
             let (here, next) = (behind[behind.len() - 1], ahead[ahead.len() - 1]);
             if next.height <= here.height {
                 ahead.pop();

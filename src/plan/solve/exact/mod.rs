@@ -10,6 +10,8 @@
 
 mod choice;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use alloc::vec::Vec;
 

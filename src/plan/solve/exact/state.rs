@@ -5,6 +5,7 @@
 //! `2h` means "at least `h`", and `2h + 1` means "more than `h`".
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use crate::plan::solve::group::Group;
 use crate::plan::solve::problem::{Block, FREE};
@@ -25,7 +26,7 @@ impl Span {
         }
     }
 
-    pub fn sections(self) -> core::ops::Range<usize> {
+    pub fn sections(self) -> Range<usize> {
         self.first as usize..self.end as usize
     }
 
@@ -97,12 +98,13 @@ impl<'a> State<'a> {
     pub fn new(group: &'a Group, target: u64) -> Fallible<Self> {
         let (blocks, sections) = (&group.blocks[..], group.loads.len());
         let mut crossings = table::filled(0u32, sections + 1)?;
-        let mut steps = 0;
         for block in blocks {
-            steps += block.sections().len();
-            crossings[block.sections()][1..]
-                .iter_mut()
-                .for_each(|count| *count += 1);
+            let Range { start, end } = block.sections();
+            crossings[start + 1] = crossings[start + 1].wrapping_add(1);
+            crossings[end] = crossings[end].wrapping_sub(1);
+        }
+        for section in 1..=sections {
+            crossings[section] = crossings[section].wrapping_add(crossings[section - 1]);
         }
         let floor = 2 * group.base;
         Ok(Self {
@@ -119,7 +121,7 @@ impl<'a> State<'a> {
             }))?,
             offsets: table::filled(UNPLACED, blocks.len())?,
             trail: Vec::new(),
-            steps,
+            steps: 0,
             lower: table::with_capacity(blocks.len())?,
             levels: table::filled(0, sections)?,
         })

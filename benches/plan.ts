@@ -1,0 +1,141 @@
+// npm run bench:plan -- FOLDER [files] [variants] [large]
+// The planner in wasm, with greedy beside it. FOLDER holds CSV files in minimalloc's format; those
+// named challenging_* must fit its benchmarks' capacity, and the others are real models.
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { plan, TensorHeapError, type PlanBuffer, type PlanOptions } from "tensorheap";
+import { parseBufferCsv } from "../pkg-template/formats/csv-read.js";
+import { greedySize } from "./plan/greedy.js";
+import { guillotine, large, mirrored, seeded, SHAPE_NAMES, shuffled } from "./plan/instances.js";
+
+const CAPACITY = 2 ** 20;
+const TIGHT = { alignment: 1, capacity: CAPACITY };
+const VARIANTS_PER_FILE = 10;
+const MAX_GREEDY_BUFFERS = 60_000;
+
+function timed<T>(work: () => T): { result: T; seconds: number } {
+  const before = process.cpuUsage();
+  const result = work();
+  const { user, system } = process.cpuUsage(before);
+  return { result, seconds: (user + system) / 1e6 };
+}
+
+/** The ratio to the lower bound is Infinity if the capacity was missed. */
+function measure(buffers: PlanBuffer[], options: PlanOptions): { ratio: number; seconds: number } {
+  const { result, seconds } = timed(() => {
+    try {
+      const { size, lowerBound } = plan(buffers, options);
+      return size / lowerBound;
+    } catch (error) {
+      if (error instanceof TensorHeapError && error.code === "PLAN_DOES_NOT_FIT") return Infinity;
+      throw error;
+    }
+  });
+  return { ratio: result, seconds };
+}
+
+function cells({ ratio, seconds }: { ratio: number; seconds: number }): string[] {
+  return [ratio === Infinity ? "no fit" : ratio.toFixed(6), seconds.toFixed(2)];
+}
+
+function greedyCells(buffers: PlanBuffer[]): string[] {
+  if (buffers.length > MAX_GREEDY_BUFFERS) return ["not run", ""];
+  const { lowerBound } = plan(buffers, { alignment: 1, timeLimitMs: 0 });
+  const { result, seconds } = timed(() => greedySize(buffers));
+  return cells({ ratio: result / lowerBound, seconds });
+}
+
+function row(...values: (string | number)[]): void {
+  console.log(`| ${values.join(" | ")} |`);
+}
+
+function heading(title: string, ...columns: string[]): void {
+  console.log(`\n${title}\n`);
+  row(...columns);
+  row(...columns.map((_, at) => (at === 0 ? "---" : "--:")));
+}
+
+function readFolder(folder: string): { name: string; isHard: boolean; buffers: PlanBuffer[] }[] {
+  const files = readdirSync(folder).filter((file) => file.endsWith(".csv"));
+  return files.sort().map((file) => ({
+    name: file.slice(0, -".csv".length),
+    isHard: file.startsWith("challenging"),
+    buffers: parseBufferCsv(readFileSync(join(folder, file), "utf8")).map(
+      ({ lower, upper, size }) => ({ lower, upper, size }),
+    ),
+  }));
+}
+
+function benchFiles(folder: string): void {
+  const columns = ["Greedy", "s", "Default options", "s", "Alignment 1", "s"];
+  heading("Size over lower bound, and CPU seconds", "File", "Buffers", ...columns, "Capacity, s");
+  let hardSeconds = 0;
+  for (const { name, isHard, buffers } of readFolder(folder)) {
+    const plain = [measure(buffers, {}), measure(buffers, { alignment: 1 })].flatMap(cells);
+    const tight = isHard ? measure(buffers, TIGHT) : undefined;
+    hardSeconds += tight?.seconds ?? 0;
+    const fit = tight?.ratio === Infinity ? "no fit" : (tight?.seconds.toFixed(2) ?? "");
+    row(name, buffers.length, ...greedyCells(buffers), ...plain, fit);
+  }
+  console.log(`\nWith a capacity of ${CAPACITY}, together: ${hardSeconds.toFixed(2)} s`);
+}
+
+function benchVariants(folder: string): void {
+  const title = "Variants: rows shuffled, half mirrored in time, up to 4% of the buffers left out";
+  heading(title, "Source", "Goal", "Met", "Median s", "Longest s");
+  const report = (name: string, isHard: boolean, source: (seed: number) => PlanBuffer[]) => {
+    const results = Array.from({ length: VARIANTS_PER_FILE }, (_, seed) => {
+      const random = seeded(seed);
+      const kept = source(seed).filter(() => random(100) >= Math.floor(seed / 2));
+      return measure(shuffled(seed % 2 ? mirrored(kept) : kept, random), isHard ? TIGHT : {});
+    });
+    const met = results.filter(({ ratio }) => (isHard ? ratio < Infinity : ratio <= 1.0001));
+    const seconds = results.map((result) => result.seconds).sort((a, b) => a - b);
+    const times = [seconds[seconds.length >> 1], seconds[seconds.length - 1]];
+    const count = `${met.length} of ${results.length}`;
+    row(name, isHard ? "fits" : "1.0001", count, ...times.map((time) => time.toFixed(2)));
+  };
+  for (const { name, isHard, buffers } of readFolder(folder)) report(name, isHard, () => buffers);
+  for (const count of [150, 300, 450]) {
+    report(`guillotine, ${count}`, true, (seed) => guillotine(count, CAPACITY, seeded(seed)));
+  }
+}
+
+/** Each instance gets a process of its own, so that the peak memory is its alone. */
+function benchLarge(): void {
+  const columns = ["Greedy", "s", "Default options", "s", "Peak RSS, MiB"];
+  heading("Generated instances", "Shape", "Buffers", ...columns);
+  for (const shape of SHAPE_NAMES) {
+    for (const count of ["60000", "250000", "1000000"]) {
+      const args = [...process.execArgv, process.argv[1], "--one", shape, count];
+      execFileSync(process.execPath, args, { stdio: "inherit" });
+    }
+  }
+}
+
+function benchOne(shape: string, count: number): void {
+  const buffers = large(shape, count);
+  const planned = cells(measure(buffers, {}));
+  const peakMiB = Math.round(process.resourceUsage().maxRSS / 1024);
+  row(shape, count, ...greedyCells(buffers), ...planned, peakMiB);
+}
+
+const PARTS: Record<string, (folder: string) => void> = {
+  files: benchFiles,
+  variants: benchVariants,
+  large: benchLarge,
+};
+
+const [folder, ...rest] = process.argv.slice(2);
+// Compiling the module is not part of any measurement.
+plan([]);
+if (folder === "--one") {
+  benchOne(rest[0], Number(rest[1]));
+} else if (folder === undefined || rest.some((part) => !Object.hasOwn(PARTS, part))) {
+  console.error("Usage: npm run bench:plan -- FOLDER [files] [variants] [large]");
+  process.exitCode = 1;
+} else {
+  const path = resolve(process.env.INIT_CWD ?? ".", folder);
+  for (const part of rest.length > 0 ? rest : Object.keys(PARTS)) PARTS[part](path);
+}

@@ -1,0 +1,61 @@
+// npm run example:planned-network: one network of Rust kernels (src/lib.rs), run from a bound plan
+// and then with a rental for each tensor.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { createPool, planGraph, type GraphTensor, type Session, type Tensor } from "tensorheap";
+import { run } from "../../scripts/setup/commands.mjs";
+import { rustEnv, WASM_TARGET } from "../../scripts/setup/toolchain.mjs";
+import { residualNetwork, type Layer } from "./network.js";
+
+type Kernels = Record<Layer["kernel"], (...args: number[]) => void>;
+type Rent = (tensor: GraphTensor) => Tensor<"float32">;
+
+function compileKernels(): WebAssembly.Module {
+  const args = ["build", "--quiet", "--release", `--target=${WASM_TARGET}`, "--target-dir=target"];
+  run("cargo", args, { cwd: fileURLToPath(new URL(".", import.meta.url)), env: rustEnv() });
+  const built = new URL(`target/${WASM_TARGET}/release/network_kernels.wasm`, import.meta.url);
+  return new WebAssembly.Module(readFileSync(built));
+}
+
+const module = compileKernels();
+const network = residualNetwork();
+
+/** Runs the network in a new pool, on made-up pixels and weights. */
+function infer(maxBytes: number, renter: (session: Session) => Rent) {
+  // Below heapBase lie the kernels' own stack and data.
+  const pool = createPool({ maxBytes, heapBase: 2 ** 20 });
+  const instance = new WebAssembly.Instance(module, { env: { memory: pool.memory } });
+  const kernels = instance.exports as Kernels;
+  const output = pool.run((session) => {
+    const rent = renter(session);
+    const tensors = new Map(network.tensors.map((tensor) => [tensor.id, rent(tensor)]));
+    network.tensors.forEach(({ id, lifelong }, seed) => {
+      if (!lifelong && !network.inputs.includes(id)) return;
+      const { data } = tensors.get(id)!;
+      data.set(data.map((_, index) => Math.sin((seed + index) ** 2) / 4));
+    });
+    for (const { kernel, inputs, outputs, workspaces = [], sizes } of network.ops) {
+      const addresses = [...inputs, ...outputs, ...workspaces].map((id) => tensors.get(id)!.ptr);
+      kernels[kernel](...addresses, ...sizes);
+    }
+    return tensors.get(network.outputs[0])!.copy();
+  });
+  const { highWaterBytes } = pool.stats();
+  pool.dispose();
+  return { output, highWaterBytes };
+}
+
+// The need is known before anything runs, and a pool of exactly that size is enough.
+const plan = planGraph(network);
+const planned = infer(plan.size, (session) => {
+  const binding = session.bind(plan);
+  return ({ id, shape }) => binding.get(id, "float32", shape);
+});
+const separate = infer(2 ** 24, (session) => (tensor) => session.empty("float32", tensor.shape));
+
+assert.ok(planned.output.every(Number.isFinite) && new Set(planned.output).size > 100);
+assert.deepEqual(planned.output, separate.output);
+console.log(`the ${planned.output.length} outputs of ${network.ops.length} kernels are identical`);
+console.log(`from a plan: ${planned.highWaterBytes} B (lower bound ${plan.lowerBound} B)`);
+console.log(`every tensor rented apart: ${separate.highWaterBytes} B`);

@@ -169,6 +169,12 @@ test("run closes its session when the promise settles, not before", async () => 
   assertEmpty(pool);
 });
 
+class OtherRuntimesTensor {
+  constructor(data) {
+    this.data = data;
+  }
+}
+
 test("returning what run frees is USE_AFTER_RELEASE", async () => {
   for (const options of [{}, { shared: true, maxBytes: 64 * MIB }, { debug: true }]) {
     for (const callback of [
@@ -184,6 +190,7 @@ test("returning what run frees is USE_AFTER_RELEASE", async () => {
       (s) => RENTALS.contiguous(s, 3, { packed: true }).data,
       (s) => s.region(1024),
       (s) => [1, filled(s, 64, 1)],
+      (s) => new OtherRuntimesTensor(filled(s, 64, 1).data),
       (s) => ({ outputs: { logits: filled(s, 64, 1).data } }),
       (s) => [filled(s, 64, 1).data, s.malloc(2 * MIB)][0],
     ]) {

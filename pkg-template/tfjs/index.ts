@@ -1,0 +1,101 @@
+// Puts the wasm backend of TensorFlow.js on a pool. It is handed `tf`, and imports none of it.
+import "../index.js";
+import { checkedBytes, checkedFields, checkedFlag } from "../core/arguments.js";
+import { invalid, TensorHeapError } from "../errors.js";
+import type { Pool, Session } from "../index.js";
+import { describe } from "../text.js";
+import { Hooks, internalsOf } from "./internals.js";
+import { reserve } from "./reservation.js";
+import { rollBackFailedKernels } from "./rollback.js";
+import { Tracker } from "./tracking.js";
+
+/** The namespace of `@tensorflow/tfjs` or `@tensorflow/tfjs-core`. */
+export interface Tfjs {
+  engine(): unknown;
+  backend(): unknown;
+  getBackend(): string;
+}
+
+/** What the adapter uses of an `AsyncLocalStorage`. */
+export interface AsyncContext {
+  run<T>(store: unknown, fn: () => T): T;
+  getStore(): unknown;
+}
+
+export interface TfjsPoolOptions {
+  /** The size of the reservation, which is taken at once and never grows. */
+  maxBytes: number;
+  /** As for `createPool`. */
+  debug?: boolean | undefined;
+  /** An `AsyncLocalStorage` for the adapter alone. With one, `track` follows async functions. */
+  context?: AsyncContext | undefined;
+}
+
+/** TensorFlow.js has one engine in each thread, however many copies of it are loaded. */
+let attached: { pool: Pool; tracker: Tracker } | undefined;
+
+function attachment(): NonNullable<typeof attached> {
+  if (attached) return attached;
+  throw new TensorHeapError("UNSUPPORTED", "TensorFlow.js is not on a pool: call attach() first");
+}
+
+function checkedContext(value: unknown): AsyncContext | undefined {
+  const context = value as AsyncContext | undefined;
+  const fits = typeof context?.run === "function" && typeof context.getStore === "function";
+  if (fits || context === undefined) return context;
+  throw invalid(`context must be an AsyncLocalStorage, not ${describe(value)}`);
+}
+
+/**
+ * Reserves `maxBytes` of the wasm backend's memory, and returns the pool that holds every tensor
+ * made from now on. Call it after `await tf.setBackend("wasm")`.
+ */
+export function attach(tf: Tfjs, options: TfjsPoolOptions): Pool {
+  const { maxBytes, debug, context, ...rest } = checkedFields(options, "options");
+  const [other] = Object.keys(rest);
+  if (other !== undefined) {
+    throw invalid(`attach() takes maxBytes, debug, context, but not ${describe(other)}`);
+  }
+  const size = { maxBytes: checkedBytes(maxBytes, "maxBytes"), debug: checkedFlag(debug, "debug") };
+  const asyncContext = checkedContext(context);
+  const internals = internalsOf(tf);
+  if (attached) throw invalid("TensorFlow.js is on a pool already: call detach() first");
+
+  const hooks = new Hooks();
+  const pool = reserve(internals.backend, internals.memory, size, () => {
+    attached = undefined;
+    hooks.remove();
+  });
+  rollBackFailedKernels(internals, hooks);
+  attached = { pool, tracker: new Tracker(internals.engine, hooks, asyncContext) };
+  return pool;
+}
+
+/** The pool that `attach` returned. Throws if the adapter is not on. */
+export function getPool(): Pool {
+  return attachment().pool;
+}
+
+/**
+ * Closes the pool's sessions, moves the tensors that are left to the backend's own heap, and gives
+ * the reservation back. `pool.dispose()` does the same. A second call does nothing.
+ */
+export function detach(): void {
+  attached?.pool.dispose();
+}
+
+/**
+ * Calls `fn`, and gives `session` every tensor that is made until it returns. When the session
+ * closes, those that are still alive are disposed, except variables and what `tf.keep` was given.
+ *
+ * `fn` is synchronous, so requests that overlap never take each other's tensors. After an `await`,
+ * call `track` again. If `attach` was given a `context`, `fn` may be async instead.
+ */
+export function track<T>(session: Session, fn: () => T): T {
+  if (typeof session?.use !== "function") {
+    throw invalid(`track() needs a session, not ${describe(session)}`);
+  }
+  if (typeof fn !== "function") throw invalid(`track() needs a function, not ${describe(fn)}`);
+  if (session.closed) throw new TensorHeapError("SESSION_CLOSED", "track() needs an open session");
+  return attachment().tracker.track(session, fn);
+}

@@ -61,7 +61,7 @@ test("bad arguments are refused, and leave the backend as it was", () => {
     assert.throws(() => attach(tf, { maxBytes: MIB, ...extra }), invalid);
   }
   assert.throws(() => attach(tf.backend(), { maxBytes: MIB }), invalid);
-  for (const maxBytes of [2 ** 32 - MIB, 2 ** 32 - 200, 2 ** 32 + MIB]) {
+  for (const maxBytes of [2 ** 32 - 70_000, 2 ** 32, 2 ** 32 + MIB]) {
     assert.throws(() => attach(tf, { maxBytes }), failsWith("OUT_OF_MEMORY", /4 GiB/));
   }
   assert.throws(getPool, failsWith("UNSUPPORTED"));

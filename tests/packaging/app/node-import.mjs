@@ -1,0 +1,4 @@
+import * as tensorheap from "tensorheap";
+import { exercise } from "./src/exercise.js";
+
+console.log(JSON.stringify(exercise(tensorheap)));

@@ -1,0 +1,4 @@
+import * as tensorheap from "tensorheap";
+import { exercise } from "./exercise.js";
+
+postMessage(exercise(tensorheap));

@@ -54,7 +54,14 @@ const TYPES = new Map<unknown, ElementType>(
   ]),
 );
 
+const [FLOAT32, UINT8] = [TYPES.get("float32"), TYPES.get("uint8")] as [ElementType, ElementType];
+
 export function elementType(dtype: unknown): ElementType {
+  // A look-up costs a tenth of a rental, and these two comparisons next to nothing.
+  return dtype === "float32" ? FLOAT32 : dtype === "uint8" ? UINT8 : lookUp(dtype);
+}
+
+function lookUp(dtype: unknown): ElementType {
   const type = TYPES.get(dtype);
   if (type !== undefined) return type;
   throw invalid(`dtype must be one of ${[...TYPES.keys()].join(", ")}; got ${describe(dtype)}`);

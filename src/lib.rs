@@ -27,4 +27,4 @@ pub use memory::NativeMemory;
 pub use memory::WasmMemory;
 pub use memory::{DirectMemory, MEMORY_PAGE_BYTES, Memory};
 pub use options::{Member, PoolOptions, RentOptions};
-pub use pool::{Binding, Handle, Pinned, Pool, Session, SharedPool, Span};
+pub use pool::{Handle, Pinned, Pool, Session, SharedPool, Span};

@@ -87,14 +87,17 @@ export class Lease implements Scope {
   declare note: Note | undefined;
   /** Views that have not been released. */
   declare viewCount: number;
+  /** The data's address, or -1 if the ledger must be asked. */
+  declare ptr: number;
 
-  constructor(id: number, owner: Owner, note: Note | undefined) {
+  constructor(id: number, owner: Owner, note: Note | undefined, ptr = -1) {
     this.id = id;
     this.owner = owner;
     this.ended = false;
     this.endSite = undefined;
     this.note = note;
     this.viewCount = 0;
+    this.ptr = ptr;
   }
 
   get isDead(): boolean {
@@ -113,8 +116,8 @@ export class Core implements FreeListener {
   readonly maxBytes: number;
   readonly compacts: boolean;
   readonly debug: boolean;
-  /** Whether a rental with default options needs nothing but the call to the module. */
-  plain: boolean;
+  /** For the calls of `src/bindings/quick.rs`, which must not get it once the pool is disposed. */
+  readonly address: number;
   disposed = false;
   readonly views = new Views();
   /** Open sessions by id, oldest first, starting with the root. */
@@ -132,7 +135,7 @@ export class Core implements FreeListener {
     this.maxBytes = settings.maxBytes;
     this.compacts = settings.compact;
     this.debug = settings.debug;
-    this.plain = !settings.debug;
+    this.address = raw.address();
     this.root = new Owner(this, 0, 0);
     this.owners.set(0, this.root);
   }
@@ -150,7 +153,6 @@ export class Core implements FreeListener {
     else this.watchers.delete(watcher);
     if (this.disposed) return;
     const watched = this.watchers.size > 0;
-    this.plain = !this.debug && !watched;
     this.host.listener = watched ? new WeakRef(this) : undefined;
     this.raw.observe(watched);
   }

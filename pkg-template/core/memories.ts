@@ -1,6 +1,8 @@
 /** What differs between kinds of `WebAssembly.Memory`, and between engines. */
 
 export const PAGE_BYTES = 65_536;
+/** The unit of all blocks' addresses and sizes. */
+export const GRANULE_BYTES = 64;
 
 /** All that a memory can address: 16 GiB is where every engine stops a 64-bit one. */
 export function addressableBytes(is64: boolean): number {

@@ -1,6 +1,7 @@
 /** The steps that every kind of rental shares. */
 import { invalid } from "../errors.js";
 import type { Wishes } from "./arguments.js";
+import { GRANULE_BYTES } from "./memories.js";
 import { Lease, type Note, type Owner } from "./core.js";
 import { failure } from "./failures.js";
 import type { Entry } from "./sites.js";
@@ -13,6 +14,15 @@ export const REGION = 4;
 
 export function noteFor(label: string | undefined, site: string | undefined): Note | undefined {
   return label === undefined && site === undefined ? undefined : { label, site };
+}
+
+const ID_LIMIT = 2 ** 25;
+
+/** From what `quickTensor` and `quickWorkspace` return when they succeed. */
+export function quickLease(owner: Owner, packed: number): Lease {
+  const id = packed & (ID_LIMIT - 1);
+  const ptr = (packed - id) * (GRANULE_BYTES / ID_LIMIT);
+  return new Lease(id, owner, undefined, owner.core.compacts ? -1 : ptr);
 }
 
 /** Rents one block, with all options. */
@@ -41,7 +51,7 @@ export function leaseFor(
   if (id === 0) throw failure(owner, requestedBytes);
   if (note !== undefined) core.keepNote(id, note);
   const lease = new Lease(id, owner, note);
-  if (!core.plain) announce(lease);
+  announce(lease);
   return lease;
 }
 

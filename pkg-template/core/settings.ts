@@ -6,6 +6,7 @@ import {
   addressableBytes,
   bufferReaching,
   createMemory,
+  GRANULE_BYTES,
   is64Bit,
   isMemory,
   isShared,
@@ -46,8 +47,6 @@ export interface Settings {
   readonly compact: boolean;
   readonly debug: boolean;
 }
-
-const GRANULE_BYTES = 64;
 
 function roundUp(bytes: number, unitBytes: number): number {
   return Math.ceil(bytes / unitBytes) * unitBytes;

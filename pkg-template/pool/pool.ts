@@ -1,9 +1,11 @@
-import { RawPool } from "#glue";
+import { quickFree, RawPool } from "#glue";
+import { isUint32 } from "../core/arguments.js";
 import { closeAll } from "../core/closing.js";
 import { Core } from "../core/core.js";
 import { failure } from "../core/failures.js";
 import { holdingsOf, largestFirst, type Leak } from "../core/holders.js";
 import { Host } from "../core/host.js";
+import { GRANULE_BYTES } from "../core/memories.js";
 import { checkedSettings, memoryFor, type PoolOptions, type Settings } from "../core/settings.js";
 import { INSPECT } from "../core/symbols.js";
 import { invalid, TensorHeapError } from "../errors.js";
@@ -108,8 +110,10 @@ export class Pool {
 
   /** Releases what `malloc` gave, and ignores 0. A stale address that was reused goes unnoticed. */
   free(ptr: number): void {
-    const core = this.#usable;
-    if (!Number.isInteger(ptr) || !core.raw.freeAddress(ptr)) throw this.#cannotFree(ptr);
+    const core = this.#core;
+    const isGranule = isUint32(ptr) && (ptr & (GRANULE_BYTES - 1)) === 0;
+    if (isGranule && !core.disposed && quickFree(core.address, ptr >>> 6)) return;
+    this.#free(ptr);
   }
 
   /** Whether `free(ptr)` would release something. */
@@ -183,11 +187,12 @@ export class Pool {
     return this.#core;
   }
 
-  #cannotFree(ptr: unknown): TensorHeapError {
-    if (typeof ptr !== "number") return invalid(`ptr must be a number; got ${describe(ptr)}`);
-    if (Number.isInteger(ptr) && this.#core.host.failure.kind === "damage")
-      return failure(this.#core.root);
-    return new TensorHeapError(
+  #free(ptr: unknown): void {
+    const core = this.#usable;
+    if (typeof ptr !== "number") throw invalid(`ptr must be a number; got ${describe(ptr)}`);
+    if (core.raw.freeAddress(Number.isInteger(ptr) ? ptr : -1)) return;
+    if (core.host.failure.kind !== "unknown pointer") throw failure(core.root);
+    throw new TensorHeapError(
       "UNKNOWN_POINTER",
       `${ptr} is not an address that malloc gave, or it was freed already`,
     );

@@ -1,3 +1,4 @@
+import { quickDynamic } from "#glue";
 import { checkedWishes, GUARD, type RentOptions } from "../core/arguments.js";
 import type { Lease, Scope } from "../core/core.js";
 import { failure } from "../core/failures.js";
@@ -37,10 +38,8 @@ export class Region extends Container {
     const bytes = length * type.bytes;
     if (options === undefined && bytes <= 0xffff_ffff) {
       const lease = this.liveLease();
-      const { core } = lease.owner;
-      if (!core.debug) {
-        const offset = core.raw.dynamicItem(lease.id, bytes);
-        if (offset < 0) throw failure(lease.owner, bytes);
+      const offset = quickDynamic(lease.owner.core.address, lease.id, bytes);
+      if (offset > 0) {
         const part = { offset, scope: this.#round, note: undefined, references: BORROWED };
         return new Tensor(lease, type, dims, length, part);
       }

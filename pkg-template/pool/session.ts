@@ -1,3 +1,4 @@
+import { quickMalloc, quickTensor, quickWorkspace } from "#glue";
 import {
   checkedBytes,
   checkedFields,
@@ -9,8 +10,18 @@ import {
 } from "../core/arguments.js";
 import { close, disposerOf, type Resource } from "../core/closing.js";
 import type { Lease, Owner } from "../core/core.js";
-import { failure } from "../core/failures.js";
-import { leaseFor, MALLOC, noteFor, REGION, rent, TENSOR, WORKSPACE } from "../core/rentals.js";
+import { GRANULE_BYTES } from "../core/memories.js";
+import {
+  leaseFor,
+  MALLOC,
+  noteFor,
+  quickLease,
+  REGION,
+  rent,
+  TENSOR,
+  WORKSPACE,
+} from "../core/rentals.js";
+import type { Entry } from "../core/sites.js";
 import { INSPECT } from "../core/symbols.js";
 import { acquire } from "../core/waiting.js";
 import { checkedShape, elementCount, elementType, type DType, type Shape } from "../dtypes.js";
@@ -48,7 +59,6 @@ export interface AcquireOptions extends RentOptions {
 
 const UINT8 = elementType("uint8");
 const WORKSPACE_PAGE_BYTES = 4096;
-const GRANULE_BYTES = 64;
 
 function wholePages(bytes: number): number {
   return (Math.ceil(bytes / WORKSPACE_PAGE_BYTES) || 1) * WORKSPACE_PAGE_BYTES;
@@ -56,7 +66,7 @@ function wholePages(bytes: number): number {
 
 function workspaceTensor(lease: Lease, bytes: number): Tensor<"uint8"> {
   const length = wholePages(bytes);
-  return new Tensor(lease, UINT8, [length], length);
+  return new Tensor(lease, UINT8, undefined, length);
 }
 
 function tryBind({ core, slot }: Owner, layout: Layout, { alignment, flags }: Wishes): number {
@@ -109,9 +119,11 @@ export class Session {
     const dims = checkedShape(shape);
     const length = elementCount(dims);
     const bytes = length * type.bytes;
+    const isPlain = options === undefined && bytes <= 0xffff_ffff && !owner.closed;
+    const packed = isPlain ? quickTensor(owner.core.address, owner.slot, bytes) : 0;
     const lease =
-      options === undefined && bytes <= 0xffff_ffff && !owner.closed && owner.core.plain
-        ? leaseFor(owner.core.raw.tensor(owner.slot, bytes), owner, bytes, undefined)
+      packed > 0
+        ? quickLease(owner, packed)
         : rent(owner, TENSOR, bytes, checkedWishes(options), this.empty);
     return new Tensor(lease, type, dims, length);
   }
@@ -141,36 +153,24 @@ export class Session {
   /** Scratch space of whole 4096-byte pages, one at least, which are cached when released. */
   workspace(bytes: number, options?: RentOptions): Tensor<"uint8"> {
     const owner = this.#owner;
+    const isPlain = options === undefined && isUint32(bytes) && !owner.closed;
+    const packed = isPlain ? quickWorkspace(owner.core.address, owner.slot, bytes) : 0;
     const lease =
-      options === undefined && isUint32(bytes) && !owner.closed && owner.core.plain
-        ? leaseFor(owner.core.raw.workspace(owner.slot, bytes), owner, bytes, undefined)
-        : rent(
-            owner,
-            WORKSPACE,
-            checkedBytes(bytes, "bytes"),
-            checkedWishes(options),
-            this.workspace,
-          );
+      packed > 0
+        ? quickLease(owner, packed)
+        : this.#rentBytes(WORKSPACE, bytes, options, this.workspace);
     return workspaceTensor(lease, bytes);
   }
 
   /** A bare address, unique and never 0, for `pool.free`. It never moves. */
   malloc(bytes: number, options?: RentOptions): number {
     const owner = this.#owner;
-    const { core } = owner;
-    if (options === undefined && isUint32(bytes) && !owner.closed && core.plain && !core.compacts) {
-      const granule = core.raw.malloc(owner.slot, bytes);
-      if (granule === 0) throw failure(owner, bytes);
-      return granule * GRANULE_BYTES;
+    if (options === undefined && isUint32(bytes) && !owner.closed) {
+      const granule = quickMalloc(owner.core.address, owner.slot, bytes);
+      if (granule !== 0) return granule * GRANULE_BYTES;
     }
-    const { id } = rent(
-      owner,
-      MALLOC,
-      checkedBytes(bytes, "bytes"),
-      checkedWishes(options),
-      this.malloc,
-    );
-    return core.raw.offset(id);
+    const { id } = this.#rentBytes(MALLOC, bytes, options, this.malloc);
+    return owner.core.raw.offset(id);
   }
 
   /** Uninitialised tensors, in order in one run of memory. They are released one by one. */
@@ -183,14 +183,7 @@ export class Session {
 
   /** A bump area of `bytes`, rounded up to 512. */
   region(bytes: number, options?: RentOptions): Region {
-    const lease = rent(
-      this.#owner,
-      REGION,
-      checkedBytes(bytes, "bytes"),
-      checkedWishes(options),
-      this.region,
-    );
-    return new Region(lease, bytes);
+    return new Region(this.#rentBytes(REGION, bytes, options, this.region), bytes);
   }
 
   /** All the memory of a plan: one block, or else its pieces in separate holes, or else nothing. */
@@ -288,5 +281,9 @@ export class Session {
   /** @internal */
   [INSPECT](): string {
     return this.toString();
+  }
+
+  #rentBytes(kind: number, bytes: unknown, options: unknown, entry: Entry): Lease {
+    return rent(this.#owner, kind, checkedBytes(bytes, "bytes"), checkedWishes(options), entry);
   }
 }

@@ -1,3 +1,4 @@
+import { quickRelease } from "#glue";
 import { checkedBytes, checkedCount } from "../core/arguments.js";
 import type { Lease, Note, Scope } from "../core/core.js";
 import { failure, nameOf, useAfterRelease } from "../core/failures.js";
@@ -48,14 +49,21 @@ const DISPOSED = 2;
 export class Tensor<D extends DType = DType> {
   readonly #lease: Lease;
   readonly #type: ElementType;
-  #shape: number[];
+  /** `undefined` stands for a vector, until the shape is read. */
+  #shape: number[] | undefined;
   #length: number;
   readonly #part: Part | undefined;
   #view: View = NO_VIEW;
   #flags = 0;
 
   /** @internal */
-  constructor(lease: Lease, type: ElementType, shape: number[], length: number, part?: Part) {
+  constructor(
+    lease: Lease,
+    type: ElementType,
+    shape: number[] | undefined,
+    length: number,
+    part?: Part,
+  ) {
     this.#lease = lease;
     this.#type = type;
     this.#shape = shape;
@@ -69,6 +77,7 @@ export class Tensor<D extends DType = DType> {
 
   get shape(): Shape {
     // Freezing is slow, and most tensors' shapes are never read.
+    this.#shape ??= [this.#length];
     if ((this.#flags & SHAPE_FROZEN) === 0) Object.freeze(this.#shape);
     this.#flags |= SHAPE_FROZEN;
     return this.#shape;
@@ -84,7 +93,8 @@ export class Tensor<D extends DType = DType> {
 
   /** Whether this handle is dead. Never throws. */
   get released(): boolean {
-    return this.#lease.isDead || this.#part?.scope?.ended === true;
+    const scope = this.#part?.scope;
+    return this.#lease.isDead || (scope !== undefined && scope.ended);
   }
 
   /** The address of the first byte. It changes only by `resize`, or in a pool that compacts. */
@@ -130,11 +140,9 @@ export class Tensor<D extends DType = DType> {
   /** Drops references. At 0 the block is freed, and every handle to it dies. */
   release(count = 1): void {
     const lease = this.#lease;
-    if (count === 1 && this.#part === undefined && !lease.isDead && !lease.owner.core.debug) {
-      release(lease, 1, undefined);
-    } else {
-      this.#release(checkedCount(count), this.release);
-    }
+    const isPlain = count === 1 && this.#part === undefined && !lease.isDead;
+    if (isPlain && quickRelease(lease.owner.core.address, lease.id)) lease.ended = true;
+    else this.#release(checkedCount(count), this.release);
   }
 
   /** Sets the block's count, say to the number of operations that will read it. 0 frees it. */
@@ -197,6 +205,7 @@ export class Tensor<D extends DType = DType> {
       this.#shape = dims;
       this.#length = length;
       this.#view = NO_VIEW;
+      lease.ptr = -1;
       this.#flags &= ~SHAPE_FROZEN;
       announce(lease);
     }
@@ -221,7 +230,7 @@ export class Tensor<D extends DType = DType> {
   toString(): string {
     const label = this.label === undefined ? "" : ` ${quote(this.label)}`;
     const place = this.released ? "released" : `at ${this.ptr}`;
-    return `Tensor${label} ${this.dtype}[${this.#shape.join(", ")}] (${formatBytes(this.byteLength)}, ${place})`;
+    return `Tensor${label} ${this.dtype}[${this.shape.join(", ")}] (${formatBytes(this.byteLength)}, ${place})`;
   }
 
   /** @internal */
@@ -234,10 +243,11 @@ export class Tensor<D extends DType = DType> {
   }
 
   #address(): number {
-    const [lease, part] = [this.#lease, this.#part];
-    if (part === undefined) return lease.owner.core.raw.offset(lease.id);
-    if (part.references === BORROWED) return part.offset;
-    return lease.owner.core.raw.offset(lease.id) + part.offset;
+    const lease = this.#lease;
+    const part = this.#part;
+    if (part !== undefined && part.references === BORROWED) return part.offset;
+    const ptr = lease.ptr < 0 ? lease.owner.core.raw.offset(lease.id) : lease.ptr;
+    return part === undefined ? ptr : ptr + part.offset;
   }
 
   #checkLive(): void {

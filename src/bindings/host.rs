@@ -4,7 +4,11 @@ use core::ops::Range;
 
 use wasm_bindgen::prelude::*;
 
-use crate::{Error, MEMORY_PAGE_BYTES, Memory, blocks::Id, ledger::Block};
+use crate::{
+    Error, MEMORY_PAGE_BYTES, Memory,
+    blocks::Id,
+    ledger::{Block, Ledger},
+};
 
 #[wasm_bindgen]
 extern "C" {
@@ -129,7 +133,13 @@ impl Host {
 }
 
 impl Visitor {
-    pub(super) fn visit_block(&self, block: &Block) {
+    pub(super) fn visit_rental(&self, ledger: &Ledger<Host>, id: Id) {
+        ledger
+            .blocks_of(id)
+            .for_each(|block| self.visit_block(&block));
+    }
+
+    fn visit_block(&self, block: &Block) {
         let flags = [block.is_first, block.pinned, block.guarded, block.noted];
         let _ = self.rented(
             block.id,

@@ -6,6 +6,7 @@
 mod host;
 mod plan;
 mod pool;
+mod quick;
 
 /// Serves the bookkeeping. Tensors live in other memories.
 #[cfg(not(test))]

@@ -4,6 +4,7 @@
 //! number.
 
 use alloc::vec::Vec;
+use core::cell::RefCell;
 
 use js_sys::{Float64Array, Uint32Array};
 use wasm_bindgen::prelude::*;
@@ -29,54 +30,57 @@ fn optional(bytes: f64) -> Option<u64> {
     (bytes >= 0.0).then_some(bytes as u64)
 }
 
+/// Its methods take `&self`, and the ledger is borrowed here: a memory whose `grow` calls back into
+/// the pool then gets an error, and the hot calls of [`quick`](super::quick) can share the check.
 #[wasm_bindgen]
-pub struct RawPool(Ledger<Host>);
+pub struct RawPool {
+    pub(super) ledger: RefCell<Ledger<Host>>,
+    host: Host,
+}
 
 impl RawPool {
-    #[inline(always)]
-    fn or_report<T>(&self, result: Result<T, Error>, failed: T) -> T {
+    fn with<T>(&self, failed: T, action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>) -> T {
+        let result = match self.ledger.try_borrow_mut() {
+            Ok(mut ledger) => action(&mut ledger),
+            Err(_) => Err(Error::InvalidArgument(
+                "the pool was called from inside one of its own calls",
+            )),
+        };
         result.unwrap_or_else(|error| {
-            self.0.memory().report(error);
+            self.host.report(error);
             failed
         })
     }
 
+    /// For what cannot fail. From inside another call it does nothing.
+    fn just<T: Default>(&self, action: impl FnOnce(&mut Ledger<Host>) -> T) -> T {
+        self.with(T::default(), |ledger| Ok(action(ledger)))
+    }
+
     /// Runs `action` if `id` is a live rental.
-    #[inline(always)]
     fn on_rental<T>(
-        &mut self,
+        &self,
         id: Id,
         failed: T,
         action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>,
     ) -> T {
-        let result = match self.0.serial_of(id) {
-            Some(_) => action(&mut self.0),
-            None => Err(Error::UseAfterRelease),
-        };
-        self.or_report(result, failed)
+        self.with(failed, |ledger| {
+            ledger.serial_of(id).ok_or(Error::UseAfterRelease)?;
+            action(ledger)
+        })
     }
 
     /// Runs `action` if `session` is open.
-    #[inline(always)]
     fn in_session<T>(
-        &mut self,
+        &self,
         session: SessionId,
         failed: T,
         action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>,
     ) -> T {
-        let result = match self.0.session_serial(session) {
-            Some(_) => action(&mut self.0),
-            None => Err(Error::SessionClosed),
-        };
-        self.or_report(result, failed)
-    }
-
-    #[inline(always)]
-    fn rent_plain(&mut self, session: SessionId, kind: Kind, bytes: u32) -> Id {
-        match self.0.rent_quickly(session, kind, bytes) {
-            NIL => self.rent(session, kind as u8, bytes.into(), 64.0, 0),
-            id => id,
-        }
+        self.with(failed, |ledger| {
+            ledger.session_serial(session).ok_or(Error::SessionClosed)?;
+            action(ledger)
+        })
     }
 }
 
@@ -116,45 +120,33 @@ impl RawPool {
             compact,
             debug,
         };
-        let memory = JsValue::clone(host).unchecked_into();
-        Ledger::new(memory, options)
-            .map(Self)
-            .map_err(|error| host.report(error))
-            .ok()
+        let share = || JsValue::clone(host).unchecked_into();
+        let ledger = Ledger::new(share(), options).map_err(|error| host.report(error));
+        Some(Self {
+            ledger: RefCell::new(ledger.ok()?),
+            host: share(),
+        })
+    }
+
+    /// What the calls of [`quick`](super::quick) take. It is valid until the object is freed.
+    pub fn address(&self) -> *const RawPool {
+        self
     }
 
     #[wasm_bindgen(js_name = openSession)]
-    pub fn open_session(&mut self, max_bytes: f64) -> u32 {
-        let opened = self.0.open_session(optional(max_bytes));
-        self.or_report(opened, 0)
+    pub fn open_session(&self, max_bytes: f64) -> u32 {
+        self.with(0, |ledger| ledger.open_session(optional(max_bytes)))
     }
 
     #[wasm_bindgen(js_name = closeSession)]
-    pub fn close_session(&mut self, session: u32) -> bool {
+    pub fn close_session(&self, session: u32) -> bool {
         self.in_session(session, false, |ledger| {
             ledger.close_session(session).map(|()| true)
         })
     }
 
-    pub fn tensor(&mut self, session: u32, bytes: u32) -> u32 {
-        self.rent_plain(session, Kind::Tensor, bytes)
-    }
-
-    pub fn workspace(&mut self, session: u32, bytes: u32) -> u32 {
-        self.rent_plain(session, Kind::Workspace, bytes)
-    }
-
-    /// Returns the address in granules.
-    pub fn malloc(&mut self, session: u32, bytes: u32) -> u32 {
-        match self.rent_plain(session, Kind::Malloc, bytes) {
-            NIL => 0,
-            id => self.0.malloc_granule(id),
-        }
-    }
-
     /// A tensor, workspace, `malloc` block or region, with options.
-    #[inline(never)]
-    pub fn rent(&mut self, session: u32, kind: u8, bytes: f64, alignment: f64, flags: u8) -> u32 {
+    pub fn rent(&self, session: u32, kind: u8, bytes: f64, alignment: f64, flags: u8) -> u32 {
         let (bytes, options) = (bytes as u64, options_from(alignment, flags));
         self.in_session(session, NIL, |ledger| match kind {
             0 => ledger.rent(session, Kind::Tensor, bytes, options),
@@ -165,7 +157,7 @@ impl RawPool {
     }
 
     /// `members` holds each one's size, alignment and flags. Their ids go to `ids`.
-    pub fn group(&mut self, session: u32, members: &Float64Array, ids: &Uint32Array) -> bool {
+    pub fn group(&self, session: u32, members: &Float64Array, ids: &Uint32Array) -> bool {
         self.in_session(session, false, |ledger| {
             let members = rows(ledger, members, |[bytes, alignment, flags]| {
                 Member::new(bytes)
@@ -183,7 +175,7 @@ impl RawPool {
 
     /// `pieces` holds the start and end of each piece of a verified plan.
     pub fn bind(
-        &mut self,
+        &self,
         session: u32,
         bytes: f64,
         pieces: &Float64Array,
@@ -202,7 +194,7 @@ impl RawPool {
     }
 
     #[wasm_bindgen(js_name = boundOffset)]
-    pub fn bound_offset(&mut self, id: u32, plan_offset: f64, bytes: f64) -> f64 {
+    pub fn bound_offset(&self, id: u32, plan_offset: f64, bytes: f64) -> f64 {
         self.on_rental(id, -1.0, |ledger| {
             let offset = ledger.bound_offset(id, plan_offset as u64, bytes as u64);
             offset
@@ -211,20 +203,7 @@ impl RawPool {
         })
     }
 
-    #[wasm_bindgen(js_name = dynamicItem)]
-    pub fn dynamic_item(&mut self, id: u32, bytes: u32) -> f64 {
-        match self
-            .0
-            .serial_of(id)
-            .and_then(|_| self.0.rent_dynamic_quickly(id, bytes))
-        {
-            Some(offset) => to_number(offset),
-            None => self.item(id, false, bytes.into(), 64.0, 0),
-        }
-    }
-
-    #[inline(never)]
-    pub fn item(&mut self, id: u32, is_static: bool, bytes: f64, alignment: f64, flags: u8) -> f64 {
+    pub fn item(&self, id: u32, is_static: bool, bytes: f64, alignment: f64, flags: u8) -> f64 {
         let end = if is_static { End::Static } else { End::Dynamic };
         self.on_rental(id, -1.0, |ledger| {
             (ledger.rent_item(id, end, bytes as u64, options_from(alignment, flags))).map(to_number)
@@ -232,66 +211,64 @@ impl RawPool {
     }
 
     #[wasm_bindgen(js_name = resetDynamic)]
-    pub fn reset_dynamic(&mut self, id: u32) -> bool {
+    pub fn reset_dynamic(&self, id: u32) -> bool {
         self.on_rental(id, false, |ledger| ledger.reset_dynamic(id).map(|()| true))
     }
 
-    pub fn offset(&mut self, id: u32) -> f64 {
+    pub fn offset(&self, id: u32) -> f64 {
         self.on_rental(id, -1.0, |ledger| Ok(to_number(ledger.offset(id))))
     }
 
     #[wasm_bindgen(js_name = freeAddress)]
-    pub fn free_address(&mut self, ptr: f64) -> bool {
-        let freed = self.0.free(ptr as i64 as u64);
-        self.or_report(freed.map(|()| true), false)
+    pub fn free_address(&self, ptr: f64) -> bool {
+        self.with(false, |ledger| {
+            ledger.free(ptr as i64 as u64).map(|()| true)
+        })
     }
 
     pub fn owns(&self, ptr: f64) -> bool {
-        self.0.owns(ptr as u64)
+        self.just(|ledger| ledger.owns(ptr as u64))
     }
 
     #[wasm_bindgen(js_name = refCount)]
-    pub fn ref_count(&mut self, id: u32) -> u32 {
+    pub fn ref_count(&self, id: u32) -> u32 {
         self.on_rental(id, 0, |ledger| Ok(ledger.ref_count(id)))
     }
 
-    pub fn retain(&mut self, id: u32, count: u32) -> bool {
+    pub fn retain(&self, id: u32, count: u32) -> bool {
         self.on_rental(id, false, |ledger| ledger.retain(id, count).map(|_| true))
     }
 
     /// Returns 0 if that freed the rental, and 1 if references are left.
-    pub fn release(&mut self, id: u32, count: u32) -> i32 {
+    pub fn release(&self, id: u32, count: u32) -> i32 {
         self.on_rental(id, -1, |ledger| {
-            if count == 1 && ledger.release_quickly(id) {
-                return Ok(0);
-            }
             ledger.release(id, count).map(|left| i32::from(left > 0))
         })
     }
 
     #[wasm_bindgen(js_name = setRefCount)]
-    pub fn set_ref_count(&mut self, id: u32, count: u32) -> bool {
+    pub fn set_ref_count(&self, id: u32, count: u32) -> bool {
         self.on_rental(id, false, |ledger| {
             ledger.set_ref_count(id, count).map(|()| true)
         })
     }
 
     #[wasm_bindgen(js_name = moveTo)]
-    pub fn move_to(&mut self, id: u32, session: u32) -> bool {
+    pub fn move_to(&self, id: u32, session: u32) -> bool {
         self.on_rental(id, false, |ledger| {
             ledger.session_serial(session).ok_or(Error::SessionClosed)?;
             ledger.move_to(id, session).map(|()| true)
         })
     }
 
-    pub fn resize(&mut self, id: u32, bytes: f64) -> bool {
+    pub fn resize(&self, id: u32, bytes: f64) -> bool {
         self.on_rental(id, false, |ledger| {
             ledger.resize(id, bytes as u64).map(|()| true)
         })
     }
 
     /// `dynamic_end` is where a region's dynamic item ends, or negative for any other pin.
-    pub fn pin(&mut self, id: u32, dynamic_end: f64) -> bool {
+    pub fn pin(&self, id: u32, dynamic_end: f64) -> bool {
         self.on_rental(id, false, |ledger| {
             match optional(dynamic_end) {
                 Some(end) => ledger.pin_dynamic(id, end),
@@ -301,35 +278,36 @@ impl RawPool {
         })
     }
 
-    pub fn unpin(&mut self, id: u32, is_dynamic: bool) -> bool {
-        let unpinned = match is_dynamic {
-            _ if !self.0.is_pinned(id) => Err(Error::UseAfterRelease),
-            true => self.0.unpin_dynamic(id),
-            false => self.0.unpin(id),
-        };
-        self.or_report(unpinned.map(|()| true), false)
+    pub fn unpin(&self, id: u32, is_dynamic: bool) -> bool {
+        self.with(false, |ledger| {
+            match is_dynamic {
+                _ if !ledger.is_pinned(id) => Err(Error::UseAfterRelease),
+                true => ledger.unpin_dynamic(id),
+                false => ledger.unpin(id),
+            }
+            .map(|()| true)
+        })
     }
 
-    pub fn trim(&mut self) {
-        self.0.trim();
+    pub fn trim(&self) {
+        self.just(Ledger::trim);
     }
 
     #[wasm_bindgen(js_name = clearIdle)]
-    pub fn clear_idle(&mut self) {
-        self.0.clear_idle();
+    pub fn clear_idle(&self) {
+        self.just(Ledger::clear_idle);
     }
 
-    pub fn compact(&mut self) -> bool {
-        let compacted = self.0.compact();
-        self.or_report(compacted.map(|()| true), false)
+    pub fn compact(&self) -> bool {
+        self.with(false, |ledger| ledger.compact().map(|()| true))
     }
 
     pub fn stats(&self) -> JsValue {
-        serde_wasm_bindgen::to_value(&self.0.stats()).unwrap_or_default()
+        self.just(|ledger| serde_wasm_bindgen::to_value(&ledger.stats()).unwrap_or_default())
     }
 
     #[wasm_bindgen(js_name = sessionStats)]
-    pub fn session_stats(&mut self, session: u32) -> JsValue {
+    pub fn session_stats(&self, session: u32) -> JsValue {
         self.in_session(session, JsValue::UNDEFINED, |ledger| {
             Ok(serde_wasm_bindgen::to_value(&ledger.session_stats(session)).unwrap_or_default())
         })
@@ -337,54 +315,53 @@ impl RawPool {
 
     /// What [`Self::session_stats`] calls `usedBytes`, without making an object.
     #[wasm_bindgen(js_name = sessionUsedBytes)]
-    pub fn session_used_bytes(&mut self, session: u32) -> f64 {
+    pub fn session_used_bytes(&self, session: u32) -> f64 {
         self.in_session(session, 0.0, |ledger| {
             Ok(to_number(ledger.session_stats(session).used_bytes))
         })
     }
 
     /// Turns the host's `freed` calls on or off.
-    pub fn observe(&mut self, on: bool) {
-        self.0.observe(on.then_some(Host::report_freed));
+    pub fn observe(&self, on: bool) {
+        self.just(|ledger| ledger.observe(on.then_some(Host::report_freed)));
     }
 
     #[wasm_bindgen(js_name = markNoted)]
-    pub fn mark_noted(&mut self, id: u32) {
-        if self.0.serial_of(id).is_some() {
-            self.0.mark_noted(id);
-        }
+    pub fn mark_noted(&self, id: u32) {
+        self.on_rental(id, (), |ledger| {
+            ledger.mark_noted(id);
+            Ok(())
+        });
     }
 
     #[wasm_bindgen(js_name = isNoted)]
     pub fn is_noted(&self, id: u32) -> bool {
-        self.0.is_noted(id)
+        self.just(|ledger| ledger.is_noted(id))
     }
 
     #[wasm_bindgen(js_name = visitRental)]
     pub fn visit_rental(&self, id: u32, visitor: &Visitor) {
-        if self.0.serial_of(id).is_some() {
-            self.0
-                .blocks_of(id)
-                .for_each(|block| visitor.visit_block(&block));
-        }
+        self.on_rental(id, (), |ledger| {
+            visitor.visit_rental(ledger, id);
+            Ok(())
+        });
     }
 
     /// Visits the newest `most` rentals of a session; if `session` is negative, of none.
     #[wasm_bindgen(js_name = visitSession)]
     pub fn visit_session(&self, session: i32, most: u32, visitor: &Visitor) {
-        for id in self
-            .0
-            .rentals_of(u32::try_from(session).ok())
-            .take(most as usize)
-        {
-            self.0
-                .blocks_of(id)
-                .for_each(|block| visitor.visit_block(&block));
-        }
+        self.just(|ledger| {
+            let rentals = ledger.rentals_of(u32::try_from(session).ok());
+            rentals
+                .take(most as usize)
+                .for_each(|id| visitor.visit_rental(ledger, id));
+        });
     }
 
     #[wasm_bindgen(js_name = visitIdle)]
     pub fn visit_idle(&self, visitor: &Visitor) {
-        (self.0.idle_ranges()).for_each(|(range, cached)| visitor.visit_idle(&range, cached));
+        self.just(|ledger| {
+            (ledger.idle_ranges()).for_each(|(range, cached)| visitor.visit_idle(&range, cached))
+        });
     }
 }

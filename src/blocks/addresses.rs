@@ -9,14 +9,14 @@ use super::{
 
 /// A hash table whose chains run through the nodes, so that entering a block cannot fail.
 pub(super) struct Addresses<A: Allocator> {
-    /// A power of two long, and at least as long as the node table.
+    /// A power of two long, and at least twice as long as the node table.
     chains: Vec<Id, A>,
     shift: u32,
 }
 
 impl<A: Allocator + Clone> Addresses<A> {
     pub(super) fn new_in(allocator: A, len: usize) -> Result<Self, NoRoom> {
-        let len = len.max(128).next_power_of_two();
+        let len = len.saturating_mul(2).max(256).next_power_of_two();
         let mut chains = Vec::new_in(allocator);
         chains.try_reserve_exact(len)?;
         chains.resize(len, NIL);
@@ -26,7 +26,7 @@ impl<A: Allocator + Clone> Addresses<A> {
 
     /// Keeps the chains short as the node table grows. Without memory for that they get longer.
     pub(super) fn keep_up_with<T>(&mut self, nodes: &mut Nodes<T, A>) {
-        if self.chains.len() < nodes.len()
+        if self.chains.len() / 2 < nodes.len()
             && let Ok(larger) = Self::new_in(self.chains.allocator().clone(), nodes.len())
         {
             for mut id in core::mem::replace(self, larger).chains {

@@ -114,7 +114,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         request: Request,
         pages: &mut impl Pages,
     ) -> Result<(), NoRoom> {
-        self.align_base(request);
+        let mut skips_padding = self.align_base(request);
         let mut raced = false;
         while request.end_from(self.top) > self.territory.end {
             self.reserve(4)?;
@@ -129,13 +129,14 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             };
             // Granule 0 comes with the first page, but is never part of the heap.
             let lost = u32::from(memory_end == 0);
-            if missing > self.territory.room() || memory_end + missing + lost > MAX_GRANULES {
+            let counted = if skips_padding { 0 } else { missing };
+            if counted > self.territory.room() || memory_end + missing + lost > MAX_GRANULES {
                 return Err(NoRoom::Heap);
             }
             let pages_for = |size: u32| u64::from((size + lost).div_ceil(PAGE_GRANULES));
             let (least, wanted) = (
                 pages_for(missing),
-                pages_for(self.territory.next_step(missing)),
+                pages_for(self.territory.next_step(missing).max(missing)),
             );
             let mut add = |count| Some((pages.add_pages(count)?, count));
             let (first, count) = add(wanted)
@@ -147,15 +148,17 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             }
             self.territory.grow_count += 1;
             self.annex(page_start(first)..page_start(first.saturating_add(count)));
-            raced = true;
+            self.align_base(request);
+            (raced, skips_padding) = (true, false);
         }
         Ok(())
     }
 
     /// Lets a heap that was never used start at an aligned granule, so that a limit which equals
-    /// the request is not exceeded by padding.
-    fn align_base(&mut self, request: Request) {
-        let base = request.first_start_from(self.top);
+    /// the request is not exceeded by padding. Returns `true` if that must wait for more pages.
+    fn align_base(&mut self, request: Request) -> bool {
+        let start = self.top.max(1);
+        let base = request.first_start_from(start);
         let Territory {
             max_size,
             pages_end,
@@ -163,11 +166,15 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         } = self.territory;
         let unused = self.territory.high_water == 0 && !self.fenced && self.territory.can_grow;
         let only_padding_exceeds =
-            request.size <= max_size && base - self.top + request.size > max_size;
-        if unused && only_padding_exceeds && base <= pages_end {
+            request.size <= max_size && base - start + request.size > max_size;
+        if !unused || !only_padding_exceeds || request.align > PAGE_GRANULES {
+            return false;
+        }
+        if base <= pages_end {
             self.territory.capacity = 0;
             self.annex(base..pages_end);
         }
+        base > pages_end
     }
 
     /// Adds `range`, or as much of it as the limit allows. Needs two spare nodes unless the heap

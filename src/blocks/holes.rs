@@ -4,9 +4,7 @@
 //! nearly always holds one hole; when it holds more they form a splay tree, which keeps best fit
 //! exact at a logarithmic amortised cost however many holes there are.
 
-use allocator_api2::alloc::Allocator;
-
-use super::nodes::{Id, NIL, Nodes};
+use super::nodes::{Id, NIL, Node};
 
 const BINS: usize = 1024;
 const WORDS: usize = BINS / 64;
@@ -42,13 +40,13 @@ impl Holes {
 
     /// Makes `id` a hole. Its size and start may change only after [`Self::remove`].
     #[inline(always)]
-    pub(super) fn insert<T, A: Allocator>(&mut self, nodes: &mut Nodes<T, A>, id: Id) {
-        nodes[id].links = [NIL; 2];
+    pub(super) fn insert<T>(&mut self, nodes: &mut [Node<T>], id: Id) {
+        nodes[id as usize].links = [NIL; 2];
         let id = core::mem::replace(&mut self.loose, id);
         if id == NIL {
             return;
         }
-        let bin = bin_of(nodes[id].size);
+        let bin = bin_of(nodes[id as usize].size);
         let root = core::mem::replace(&mut self.roots[bin], id);
         if root == NIL {
             self.filled_bins[bin / 64] |= 1 << (bin % 64);
@@ -59,14 +57,14 @@ impl Holes {
     }
 
     #[inline(always)]
-    pub(super) fn remove<T, A: Allocator>(&mut self, nodes: &mut Nodes<T, A>, id: Id) {
+    pub(super) fn remove<T>(&mut self, nodes: &mut [Node<T>], id: Id) {
         if id == self.loose {
             self.loose = NIL;
             return;
         }
-        let bin = bin_of(nodes[id].size);
+        let bin = bin_of(nodes[id as usize].size);
         let root = self.roots[bin];
-        if root == id && nodes[id].links == [NIL; 2] {
+        if root == id && nodes[id as usize].links == [NIL; 2] {
             self.roots[bin] = NIL;
             let word = &mut self.filled_bins[bin / 64];
             *word &= !(1 << (bin % 64));
@@ -78,16 +76,16 @@ impl Holes {
 
     /// The first hole whose rank is `rank` or more, or [`NIL`].
     #[inline(always)]
-    pub(super) fn first_from<T, A: Allocator>(&mut self, nodes: &mut Nodes<T, A>, rank: u64) -> Id {
+    pub(super) fn first_from<T>(&mut self, nodes: &mut [Node<T>], rank: u64) -> Id {
         let binned = self.first_binned_from(nodes, rank);
         // Ranks below `rank`, the zero of NIL among them, wrap to distances beyond any real one.
-        let distance = |id: Id| nodes[id].rank().wrapping_sub(rank);
+        let distance = |id: Id| nodes[id as usize].rank().wrapping_sub(rank);
         let (loose, best) = (distance(self.loose), distance(binned));
         if loose < best { self.loose } else { binned }
     }
 
     #[inline(always)]
-    fn first_binned_from<T, A: Allocator>(&mut self, nodes: &mut Nodes<T, A>, rank: u64) -> Id {
+    fn first_binned_from<T>(&mut self, nodes: &mut [Node<T>], rank: u64) -> Id {
         let mut bin = bin_of((rank >> 32) as u32);
         loop {
             let mut word = bin / 64;
@@ -102,12 +100,14 @@ impl Holes {
             }
             bin = (word * 64 + bins.trailing_zeros() as usize) % BINS;
             let root = self.roots[bin];
-            let node = &nodes[root];
+            let node = &nodes[root as usize];
             if node.rank() >= rank && node.links[LOWER] == NIL {
                 return root;
             }
             if node.links != [NIL; 2] {
-                let found = ceiling(nodes, &mut self.roots[bin], rank);
+                let root = splay(nodes, root, rank);
+                self.roots[bin] = root;
+                let found = ceiling(nodes, root, rank);
                 if found != NIL {
                     return found;
                 }
@@ -117,50 +117,53 @@ impl Holes {
         }
     }
 
-    pub(super) fn largest_size<T, A: Allocator>(&self, nodes: &Nodes<T, A>) -> u32 {
+    pub(super) fn largest_size<T>(&self, nodes: &[Node<T>]) -> u32 {
         let mut largest = NIL;
         if let Some(word) = self.filled_words.checked_ilog2() {
             let word = word as usize;
             let mut id = self.roots[word * 64 + self.filled_bins[word].ilog2() as usize];
             while id != NIL {
-                (largest, id) = (id, nodes[id].links[HIGHER]);
+                (largest, id) = (id, nodes[id as usize].links[HIGHER]);
             }
         }
-        nodes[largest].size.max(nodes[self.loose].size)
+        nodes[largest as usize]
+            .size
+            .max(nodes[self.loose as usize].size)
     }
 }
 
 /// Rearranges a tree so that its root has `rank`, or is a neighbour of it. Returns that root.
-fn splay<T, A: Allocator>(nodes: &mut Nodes<T, A>, mut root: Id, rank: u64) -> Id {
+#[inline(never)]
+fn splay<T>(nodes: &mut [Node<T>], mut root: Id, rank: u64) -> Id {
     // Per side: the tree of nodes left behind on that side, and the one of them nearest to `rank`.
     let (mut passed, mut nearest) = ([NIL; 2], [NIL; 2]);
-    while nodes[root].rank() != rank {
-        let toward = usize::from(rank > nodes[root].rank());
+    while nodes[root as usize].rank() != rank {
+        let toward = usize::from(rank > nodes[root as usize].rank());
         let away = 1 - toward;
-        let mut child = nodes[root].links[toward];
+        let mut child = nodes[root as usize].links[toward];
         if child == NIL {
             break;
         }
-        let child_rank = nodes[child].rank();
+        let child_rank = nodes[child as usize].rank();
         if child_rank != rank && usize::from(rank > child_rank) == toward {
-            nodes[root].links[toward] = nodes[child].links[away];
-            nodes[child].links[away] = root;
-            (root, child) = (child, nodes[child].links[toward]);
+            nodes[root as usize].links[toward] = nodes[child as usize].links[away];
+            nodes[child as usize].links[away] = root;
+            (root, child) = (child, nodes[child as usize].links[toward]);
             if child == NIL {
                 break;
             }
         }
         match nearest[away] {
             NIL => passed[away] = root,
-            parent => nodes[parent].links[toward] = root,
+            parent => nodes[parent as usize].links[toward] = root,
         }
         nearest[away] = root;
         root = child;
     }
     for side in [LOWER, HIGHER] {
         if nearest[side] != NIL {
-            nodes[nearest[side]].links[1 - side] = nodes[root].links[side];
-            nodes[root].links[side] = passed[side];
+            nodes[nearest[side] as usize].links[1 - side] = nodes[root as usize].links[side];
+            nodes[root as usize].links[side] = passed[side];
         }
     }
     root
@@ -168,42 +171,41 @@ fn splay<T, A: Allocator>(nodes: &mut Nodes<T, A>, mut root: Id, rank: u64) -> I
 
 /// Adds the childless node `id` to a tree, as its new root.
 #[inline(never)]
-fn replace_root<T, A: Allocator>(nodes: &mut Nodes<T, A>, root: Id, id: Id) {
-    let rank = nodes[id].rank();
+fn replace_root<T>(nodes: &mut [Node<T>], root: Id, id: Id) {
+    let rank = nodes[id as usize].rank();
     let root = splay(nodes, root, rank);
-    let side = usize::from(rank > nodes[root].rank());
-    nodes[id].links[side] = core::mem::replace(&mut nodes[root].links[side], NIL);
-    nodes[id].links[1 - side] = root;
+    let side = usize::from(rank > nodes[root as usize].rank());
+    nodes[id as usize].links[side] = core::mem::replace(&mut nodes[root as usize].links[side], NIL);
+    nodes[id as usize].links[1 - side] = root;
 }
 
 /// Takes `id` out of a tree, and returns the root of the rest.
 #[inline(never)]
-fn without<T, A: Allocator>(nodes: &mut Nodes<T, A>, root: Id, id: Id) -> Id {
-    let rank = nodes[id].rank();
+fn without<T>(nodes: &mut [Node<T>], root: Id, id: Id) -> Id {
+    let rank = nodes[id as usize].rank();
     if root != id {
         splay(nodes, root, rank);
     }
-    let [lower, higher] = nodes[id].links;
+    let [lower, higher] = nodes[id as usize].links;
     if lower == NIL {
         return higher;
     }
     let root = splay(nodes, lower, rank);
-    nodes[root].links[HIGHER] = higher;
+    nodes[root as usize].links[HIGHER] = higher;
     root
 }
 
-/// The tree's first node whose rank is `rank` or more, or [`NIL`].
+/// In a tree just splayed to `rank`: the first node whose rank is that or more, or [`NIL`].
 #[inline(never)]
-fn ceiling<T, A: Allocator>(nodes: &mut Nodes<T, A>, root: &mut Id, rank: u64) -> Id {
-    *root = splay(nodes, *root, rank);
-    let higher = nodes[*root].links[HIGHER];
-    if nodes[*root].rank() >= rank {
-        return *root;
+fn ceiling<T>(nodes: &mut [Node<T>], root: Id, rank: u64) -> Id {
+    let higher = nodes[root as usize].links[HIGHER];
+    if nodes[root as usize].rank() >= rank {
+        return root;
     }
     if higher == NIL {
         return NIL;
     }
     let found = splay(nodes, higher, rank);
-    nodes[*root].links[HIGHER] = found;
+    nodes[root as usize].links[HIGHER] = found;
     found
 }

@@ -211,7 +211,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         } = self.nodes[id];
         self.taken -= size;
         if self.nodes[below].is_hole() {
-            self.holes.remove(&mut self.nodes, below);
+            self.holes.remove(&mut self.nodes.table, below);
             start = self.nodes[below].start;
             size += self.nodes[below].size;
             self.nodes.remove(below);
@@ -221,18 +221,18 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             return self.nodes.remove(id);
         }
         if self.nodes[above].is_hole() {
-            self.holes.remove(&mut self.nodes, above);
+            self.holes.remove(&mut self.nodes.table, above);
             size += self.nodes[above].size;
             self.nodes.remove(above);
         }
         let node = &mut self.nodes[id];
         (node.start, node.size) = (start, size);
-        self.holes.insert(&mut self.nodes, id);
+        self.holes.insert(&mut self.nodes.table, id);
     }
 
     #[inline(always)]
     fn best_hole_from(&mut self, rank: u64) -> Id {
-        self.holes.first_from(&mut self.nodes, rank)
+        self.holes.first_from(&mut self.nodes.table, rank)
     }
 
     /// The best hole for `request`, or [`NIL`] for the free tail.
@@ -305,7 +305,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
 
     #[inline(always)]
     fn cut_hole(&mut self, hole: Id, size: u32) -> Id {
-        self.holes.remove(&mut self.nodes, hole);
+        self.holes.remove(&mut self.nodes.table, hole);
         self.taken += size;
         let node = &mut self.nodes[hole];
         if node.size == size {
@@ -315,7 +315,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         let start = node.start;
         node.start += size;
         node.size -= size;
-        self.holes.insert(&mut self.nodes, hole);
+        self.holes.insert(&mut self.nodes.table, hole);
         self.nodes.insert_below(hole, start, size)
     }
 
@@ -330,7 +330,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     }
 
     pub(crate) fn largest_free_size(&self) -> u32 {
-        (self.holes.largest_size(&self.nodes)).max(self.territory.end - self.top)
+        (self.holes.largest_size(&self.nodes.table)).max(self.territory.end - self.top)
     }
 
     /// Each free stretch in address order, with the end of its part that was handed out before.

@@ -18,6 +18,7 @@ pub(super) const TAKEN: u32 = 1 << 31;
 /// `links[1]` of a node that spans pages which others grew.
 pub(super) const FENCE: u32 = u32::MAX;
 
+/// One cache line, if the renter's record is 40 bytes at most.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
 pub(crate) struct Node<T> {
@@ -74,7 +75,7 @@ impl<T> Node<T> {
 
 pub(super) struct Nodes<T, A: Allocator> {
     /// Never empty: [`NIL`] is its first entry.
-    table: Vec<Node<T>, A>,
+    pub(super) table: Vec<Node<T>, A>,
     /// Unused nodes, chained through `above`.
     spare: Id,
 }

@@ -4,7 +4,7 @@ use allocator_api2::alloc::Allocator;
 
 use super::{
     Heap, NoRoom, Pages, Reach, Request,
-    nodes::{Id, NIL, TAKEN},
+    nodes::{Id, NIL, Node, TAKEN},
 };
 
 impl<T: Default, A: Allocator + Clone> Heap<T, A> {
@@ -15,6 +15,26 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         let (above, start, rest) = (node.above, node.start + size, node.size - size);
         node.size = size;
         self.nodes.insert_below(above, start, rest)
+    }
+
+    /// Frees many blocks in turn, merging neighbours while they are still rented, which is far
+    /// cheaper than making a hole of each. Pass what the last call returned as `run`, or [`NIL`] at
+    /// first; the final result is a block that the caller must free.
+    #[inline(always)]
+    pub(crate) fn free_in_run(&mut self, run: Id, id: Id) -> Id {
+        let Node { below, above, .. } = self.nodes[id];
+        let (lower, upper) = match run {
+            NIL => return id,
+            _ if run == above => (id, run),
+            _ if run == below => (run, id),
+            _ => {
+                self.free(run);
+                return id;
+            }
+        };
+        self.nodes[lower].size += self.nodes[upper].size;
+        self.nodes.remove(upper);
+        lower
     }
 
     /// Changes a block's size without moving it.

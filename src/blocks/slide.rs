@@ -84,7 +84,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         while id != run.last {
             let (stretch_start, next) = (self.nodes[id].end(), self.nodes[id].above);
             freed += self.nodes[id].size;
-            self.holes.remove(&mut self.nodes, id);
+            self.holes.remove(&mut self.nodes.table, id);
             self.nodes.remove(id);
             id = next;
             while id != NIL && !self.nodes[id].is_hole() {
@@ -96,14 +96,14 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         if id == NIL {
             self.top -= freed;
         } else {
-            self.holes.remove(&mut self.nodes, id);
+            self.holes.remove(&mut self.nodes.table, id);
             self.nodes[id].start -= freed;
             self.nodes[id].size += freed;
-            self.holes.insert(&mut self.nodes, id);
+            self.holes.insert(&mut self.nodes.table, id);
         }
     }
 
-    /// Slides every run, so that holes remain only below blocks that cannot move.
+    /// Slides every run, which leaves one hole at most between two blocks that cannot move.
     pub(crate) fn slide_all(
         &mut self,
         can_move: impl Fn(&T) -> bool,

@@ -64,6 +64,12 @@ impl<M: Memory> Ledger<M> {
             .chain(cached.map(|id| (self.block_range(id), true)))
     }
 
+    /// Where an unguarded rental with a block of its own starts, in granules.
+    #[inline(always)]
+    pub(crate) fn start_granule(&self, id: Id) -> u32 {
+        self.heap[id].start()
+    }
+
     pub(crate) fn mark_noted(&mut self, id: Id) {
         self.heap[id].data.flags |= NOTED;
     }

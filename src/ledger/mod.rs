@@ -29,6 +29,8 @@ pub(crate) use listing::Block;
 pub(crate) use record::Kind;
 use record::{Extra, Record};
 pub(crate) use region::End;
+pub(crate) use release::granule_at;
+pub(crate) use rent::checked_alignment;
 pub use report::{SessionStats, Stats};
 use session::Sessions;
 pub(crate) use session::{ROOT, SessionId};
@@ -130,6 +132,10 @@ impl<M: Memory> Ledger<M> {
 
     pub(crate) fn memory_mut(&mut self) -> &mut M {
         &mut self.memory
+    }
+
+    pub(crate) fn into_memory(self) -> M {
+        self.memory
     }
 
     /// The serial number of the live rental `id`, if that is one.

@@ -22,6 +22,18 @@ pub(crate) enum Kind {
     Binding = 5,
 }
 
+impl Kind {
+    /// By number.
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Tensor,
+        Self::Workspace,
+        Self::Malloc,
+        Self::Member,
+        Self::Region,
+        Self::Binding,
+    ];
+}
+
 /// Kept in the block's node, with which it fills one cache line.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Record {

@@ -14,7 +14,8 @@ use crate::{
     blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, to_bytes},
 };
 
-fn granule_at(offset: u64) -> Option<u32> {
+#[inline(always)]
+pub(crate) fn granule_at(offset: u64) -> Option<u32> {
     let is_granule = offset.is_multiple_of(GRANULE_BYTES) && offset < to_bytes(MAX_GRANULES);
     is_granule.then_some((offset / GRANULE_BYTES) as u32)
 }
@@ -42,13 +43,20 @@ impl<M: Memory> Ledger<M> {
 
     /// Releases the only reference to an ordinary tensor or workspace. On `false` nothing has
     /// changed: call [`Self::release`].
-    #[inline(always)]
+    #[inline]
     pub(crate) fn release_quickly(&mut self, id: Id) -> bool {
-        let node = &self.heap[id];
-        let is_quick = node.data.count == 1 && self.is_ordinary(&node.data);
+        let Some(node) = self.heap.get(id) else {
+            return false;
+        };
+        let record = &node.data;
+        let is_quick = record.serial != 0 && record.count == 1 && self.is_ordinary(record);
         if is_quick {
             self.leave_session(id, to_bytes(node.size()));
-            self.return_ordinary(id);
+            self.close_record(id);
+            match self.heap[id].data.kind {
+                Kind::Workspace => self.cache_workspace(id),
+                _ => self.heap.free(id),
+            }
         }
         is_quick
     }
@@ -69,17 +77,26 @@ impl<M: Memory> Ledger<M> {
         self.damage_found()
     }
 
-    /// Ends a rental whose session is closing, leaving that session's list and totals as they are.
-    #[inline(always)]
-    pub(super) fn end_with_session(&mut self, id: Id) {
-        let record = &self.heap[id].data;
-        if record.kind == Kind::Malloc {
-            self.heap.withdraw_address(self.heap.address_of(id));
+    /// Ends the rentals of a closing session, leaving that session's list and totals as they are.
+    #[inline(never)]
+    pub(super) fn end_all(&mut self, first: Id) {
+        let (mut id, mut run) = (first, NIL);
+        while id != NIL {
+            let record = &self.heap[id].data;
+            let (next, kind, is_ordinary) = (record.next, record.kind, self.is_ordinary(record));
+            if kind == Kind::Malloc {
+                self.heap.withdraw_address(self.heap.address_of(id));
+            }
+            if is_ordinary && kind != Kind::Workspace {
+                self.close_record(id);
+                run = self.heap.free_in_run(run, id);
+            } else {
+                self.end_unusual_with_session(id);
+            }
+            id = next;
         }
-        if self.is_ordinary(&self.heap[id].data) {
-            self.return_ordinary(id);
-        } else {
-            self.end_unusual_with_session(id);
+        if run != NIL {
+            self.free_block(run);
         }
     }
 
@@ -97,25 +114,33 @@ impl<M: Memory> Ledger<M> {
         granule_at(offset).is_some_and(|key| self.heap.find_address(key) != NIL)
     }
 
-    /// Releases the `malloc` block at `offset`. 0 is ignored.
-    #[inline(always)]
-    pub(crate) fn free(&mut self, offset: u64) -> Result<(), Error> {
-        let id = granule_at(offset).map_or(NIL, |key| self.heap.withdraw_address(key));
+    /// Releases the ordinary `malloc` block at the granule `key`. On `false` nothing has changed:
+    /// call [`Self::free`].
+    #[inline]
+    pub(crate) fn free_quickly(&mut self, key: u32) -> bool {
+        let id = self.heap.withdraw_address(key);
         if id == NIL {
-            return if offset == 0 {
-                Ok(())
-            } else {
-                Err(Error::UnknownPointer)
-            };
+            return false;
         }
         let node = &self.heap[id];
         if !self.plain || node.data.is_guarded() {
-            return self.set_ref_count(id, 0);
+            self.heap.file_address(id, key);
+            return false;
         }
         self.leave_session(id, to_bytes(node.size()));
         self.close_record(id);
         self.heap.free(id);
-        Ok(())
+        true
+    }
+
+    /// Releases the `malloc` block at `offset`. 0 is ignored.
+    #[inline(never)]
+    pub(crate) fn free(&mut self, offset: u64) -> Result<(), Error> {
+        match granule_at(offset).map_or(NIL, |key| self.heap.withdraw_address(key)) {
+            NIL if offset == 0 => Ok(()),
+            NIL => Err(Error::UnknownPointer),
+            id => self.set_ref_count(id, 0),
+        }
     }
 
     pub(crate) fn pin(&mut self, id: Id) -> Result<(), Error> {
@@ -150,15 +175,6 @@ impl<M: Memory> Ledger<M> {
         record.serial = 0;
         self.live_count -= 1;
         self.live_bytes -= record.bytes;
-    }
-
-    #[inline(always)]
-    fn return_ordinary(&mut self, id: Id) {
-        self.close_record(id);
-        match self.heap[id].data.kind {
-            Kind::Workspace => self.cache_workspace(id),
-            _ => self.heap.free(id),
-        }
     }
 
     /// Frees a block off the hot paths, so that [`Heap::free`](crate::blocks::Heap::free) is not

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Checks an alignment in bytes.
-pub(super) fn checked_alignment(bytes: u64) -> Result<u64, Error> {
+pub(crate) fn checked_alignment(bytes: u64) -> Result<u64, Error> {
     if bytes.is_power_of_two() && bytes <= to_bytes(MAX_GRANULES) {
         return Ok(bytes);
     }
@@ -36,8 +36,12 @@ pub(super) fn request_for(bytes: u64, alignment: u64, guarded: bool) -> Option<R
 impl<M: Memory> Ledger<M> {
     /// A tensor, workspace or `malloc` block with default options, if it can be had without
     /// raising the high-water mark. On [`NIL`] nothing has changed: call [`Self::rent`].
-    #[inline(always)]
-    pub(crate) fn rent_quickly(&mut self, session: SessionId, kind: Kind, bytes: u32) -> Id {
+    ///
+    /// The kind is a constant, so that each gets a function of its own. Leaving their inlining to
+    /// LLVM lets it keep the knowledge that `self` aliases no table.
+    #[inline]
+    pub(crate) fn rent_quickly<const KIND: u8>(&mut self, session: SessionId, bytes: u32) -> Id {
+        let kind = Kind::ALL[KIND as usize];
         let bytes = match kind {
             Kind::Workspace => super::workspace::whole_pages(bytes.into()),
             _ => bytes.into(),

@@ -78,12 +78,7 @@ impl<M: Memory> Ledger<M> {
 
     /// Releases all that the session owns, whatever the counts. The root stays open.
     pub(crate) fn close_session(&mut self, session: SessionId) -> Result<(), Error> {
-        let mut id = self.sessions.0[session].first;
-        while id != NIL {
-            let next = self.heap[id].data.next;
-            self.end_with_session(id);
-            id = next;
-        }
+        self.end_all(self.sessions.0[session].first);
         if session == ROOT {
             let root = &mut self.sessions.0[ROOT];
             (

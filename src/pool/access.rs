@@ -15,9 +15,9 @@ impl<M: Memory> Pool<M> {
         let Span { owner, place } = span.into();
         let id = self.live(owner)?;
         match place {
-            Place::Whole if matches!(self.ledger.kind(id), Kind::Region | Kind::Binding) => Err(
-                Error::InvalidArgument("a region or binding is reached through its spans"),
-            ),
+            Place::Whole if self.ledger.kind(id) == Kind::Binding => Err(Error::InvalidArgument(
+                "a binding is reached through its buffers",
+            )),
             Place::Whole => {
                 let offset = self.ledger.offset(id);
                 Ok(offset..offset + self.ledger.len_bytes(id))

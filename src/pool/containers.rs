@@ -3,7 +3,11 @@
 use alloc::vec::Vec;
 
 use super::{Handle, Pool, Session, Span, handles::Place};
-use crate::{Error, Limit, Member, Memory, RentOptions, ledger::End, plan::Plan};
+use crate::{
+    Error, Limit, Member, Memory, RentOptions,
+    ledger::{End, checked_alignment},
+    plan::Plan,
+};
 
 impl<M: Memory> Pool<M> {
     /// Tensors in order in one run of the heap. They are released one by one.
@@ -73,58 +77,37 @@ impl<M: Memory> Pool<M> {
     }
 
     /// All the memory of a plan: one block, or else its pieces in separate holes, or else nothing.
-    pub fn bind<'plan>(
+    pub fn bind(
         &mut self,
         session: Session,
-        plan: &'plan Plan,
+        plan: &Plan,
         options: RentOptions,
-    ) -> Result<Binding<'plan>, Error> {
-        let options = options.alignment(plan.alignment().max(options.alignment.unwrap_or(1)));
-        if !plan.alignment().is_power_of_two() {
-            return Err(Error::InvalidArgument(
-                "only a plan whose alignment is a power of two can be bound",
-            ));
-        }
+    ) -> Result<Handle, Error> {
+        let wanted = checked_alignment(options.alignment.unwrap_or(1))?;
+        let options = options.alignment(checked_alignment(plan.alignment())?.max(wanted));
         let id = self.ledger.bind(
             self.open(session)?,
             plan.size_bytes(),
             plan.pieces(),
             options,
         )?;
-        let handle = self.handle(id);
-        Ok(Binding { handle, plan })
+        Ok(self.handle(id))
     }
 
-    /// The plan's buffer number `index`.
-    pub fn buffer(&self, binding: Binding<'_>, index: usize) -> Result<Span, Error> {
-        let id = self.live(binding.handle)?;
-        (binding
-            .plan
-            .offset(index)
-            .zip(binding.plan.buffer_bytes(index)))
-        .and_then(|(offset, bytes)| {
-            Some(inside(
-                binding.handle,
-                self.ledger.bound_offset(id, offset, bytes)?,
-                bytes,
-                None,
-            ))
-        })
-        .ok_or(Error::InvalidArgument("the plan has no such buffer"))
-    }
-}
-
-/// A plan together with its memory, from [`Pool::bind`].
-#[derive(Clone, Copy, Debug)]
-pub struct Binding<'plan> {
-    handle: Handle,
-    plan: &'plan Plan,
-}
-
-impl Binding<'_> {
-    /// The rental as a whole, to release it or to move it to another session.
-    pub fn handle(&self) -> Handle {
-        self.handle
+    /// Buffer number `index` of the plan that `binding` was made from. With another plan, the
+    /// result is an error or other bytes of the same binding.
+    pub fn buffer(&self, binding: Handle, plan: &Plan, index: usize) -> Result<Span, Error> {
+        let id = self.live(binding)?;
+        (plan.offset(index).zip(plan.buffer_bytes(index)))
+            .and_then(|(offset, bytes)| {
+                Some(inside(
+                    binding,
+                    self.ledger.bound_offset(id, offset, bytes)?,
+                    bytes,
+                    None,
+                ))
+            })
+            .ok_or(Error::InvalidArgument("the binding has no such buffer"))
     }
 }
 

@@ -10,14 +10,13 @@ use core::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-pub use containers::Binding;
 pub use handles::{Handle, Pinned, Session, Span};
 pub use shared::SharedPool;
 
 use crate::{
     Error, Memory, PoolOptions, RentOptions, SessionStats, Stats,
     blocks::{Id, NIL, to_bytes},
-    ledger::{Kind, Ledger, ROOT, SessionId},
+    ledger::{Kind, Ledger, ROOT, SessionId, granule_at},
 };
 
 static POOLS_MADE: AtomicU64 = AtomicU64::new(0);
@@ -48,6 +47,11 @@ impl<M: Memory> Pool<M> {
         self.ledger.memory_mut()
     }
 
+    /// Ends the pool, and gives the memory back with all the pages that it grew.
+    pub fn into_memory(self) -> M {
+        self.ledger.into_memory()
+    }
+
     /// The session that is always open, for weights and kept results.
     pub fn root(&self) -> Session {
         self.session(ROOT)
@@ -71,7 +75,7 @@ impl<M: Memory> Pool<M> {
     /// An uninitialised tensor, with a reference count of 1.
     #[inline]
     pub fn rent(&mut self, session: Session, bytes: u64) -> Result<Handle, Error> {
-        let id = self.rent_plain(session, Kind::Tensor, bytes)?;
+        let id = self.rent_plain::<{ Kind::Tensor as u8 }>(session, bytes)?;
         Ok(self.handle(id))
     }
 
@@ -91,7 +95,7 @@ impl<M: Memory> Pool<M> {
     /// Scratch space of whole 4096-byte pages, one at least, which are cached when released.
     #[inline]
     pub fn workspace(&mut self, session: Session, bytes: u64) -> Result<Handle, Error> {
-        let id = self.rent_plain(session, Kind::Workspace, bytes)?;
+        let id = self.rent_plain::<{ Kind::Workspace as u8 }>(session, bytes)?;
         Ok(self.handle(id))
     }
 
@@ -111,7 +115,7 @@ impl<M: Memory> Pool<M> {
     /// A bare offset, unique and never 0. It never moves.
     #[inline]
     pub fn malloc(&mut self, session: Session, bytes: u64) -> Result<u64, Error> {
-        let id = self.rent_plain(session, Kind::Malloc, bytes)?;
+        let id = self.rent_plain::<{ Kind::Malloc as u8 }>(session, bytes)?;
         Ok(to_bytes(self.ledger.malloc_granule(id)))
     }
 
@@ -132,6 +136,9 @@ impl<M: Memory> Pool<M> {
     /// again cannot be detected.
     #[inline]
     pub fn free(&mut self, offset: u64) -> Result<(), Error> {
+        if granule_at(offset).is_some_and(|key| self.ledger.free_quickly(key)) {
+            return Ok(());
+        }
         self.ledger.free(offset)
     }
 
@@ -201,14 +208,17 @@ impl<M: Memory> Pool<M> {
     }
 
     #[inline(always)]
-    fn rent_plain(&mut self, session: Session, kind: Kind, bytes: u64) -> Result<Id, Error> {
+    fn rent_plain<const KIND: u8>(&mut self, session: Session, bytes: u64) -> Result<Id, Error> {
         let session = self.open(session)?;
-        match u32::try_from(bytes)
-            .map_or(NIL, |bytes| self.ledger.rent_quickly(session, kind, bytes))
-        {
-            NIL => self
-                .ledger
-                .rent(session, kind, bytes, RentOptions::default()),
+        match u32::try_from(bytes).map_or(NIL, |bytes| {
+            self.ledger.rent_quickly::<KIND>(session, bytes)
+        }) {
+            NIL => self.ledger.rent(
+                session,
+                Kind::ALL[KIND as usize],
+                bytes,
+                RentOptions::default(),
+            ),
             id => Ok(id),
         }
     }

@@ -13,8 +13,8 @@ await main(async () => {
     installPackages(at(dirname(file)));
   }
 
-  const own = projectFiles("{examples,benches,www}/**/tsconfig.json");
-  const rest = projectFiles("**/*.{ts,mts,cts}", "scripts/**/*.mjs").filter(
+  const own = projectFiles("{examples,benches,scripts,www}/**/tsconfig.json");
+  const rest = projectFiles("**/*.{ts,mts,cts}").filter(
     (file) => !file.startsWith("tests/") && !own.some((c) => file.startsWith(`${dirname(c)}/`)),
   );
   const config = { extends: at("tsconfig.json"), include: [], files: rest.map((file) => at(file)) };

@@ -23,8 +23,14 @@ export function buildPeers(): Record<Build, Buffer> {
   const entries = BUILDS.map((feature) => {
     // A folder each, so that changing features does not relink every time.
     const folder = at("target/peers", feature);
-    const options = ["--manifest-path=benches/peers/Cargo.toml", `--target=${WASM_TARGET}`, `--target-dir=${folder}`];
-    run("cargo", ["build", "--quiet", "--release", `--features=${feature}`, ...options], { env: rustEnv() });
+    const options = [
+      "--manifest-path=benches/peers/Cargo.toml",
+      `--target=${WASM_TARGET}`,
+      `--target-dir=${folder}`,
+    ];
+    run("cargo", ["build", "--quiet", "--release", `--features=${feature}`, ...options], {
+      env: rustEnv(),
+    });
     return [feature, readFileSync(at(folder, WASM_TARGET, "release/tensorheap_peers.wasm"))];
   });
   return Object.fromEntries(entries) as Record<Build, Buffer>;
@@ -51,7 +57,9 @@ export function startNode(): Engine {
   return {
     name: `Node ${process.versions.node}`,
     run(job) {
-      const output = execFileSync(process.execPath, ["--input-type=module", "--eval", script], { input: JSON.stringify(job) });
+      const output = execFileSync(process.execPath, ["--input-type=module", "--eval", script], {
+        input: JSON.stringify(job),
+      });
       return Promise.resolve(JSON.parse(String(output)) as Results);
     },
     close: () => Promise.resolve(),
@@ -66,7 +74,9 @@ export async function startChromium(): Promise<Engine> {
     async run(job) {
       const page = await browser.newPage();
       await page.goto(`${server.url}/blank.html`);
-      const results = await page.evaluate(`import("/${BUNDLE}").then((job) => job.default(${JSON.stringify(job)}))`);
+      const results = await page.evaluate(
+        `import("/${BUNDLE}").then((job) => job.default(${JSON.stringify(job)}))`,
+      );
       await page.close();
       return results as Results;
     },

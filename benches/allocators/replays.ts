@@ -21,7 +21,12 @@ export function replayField(job: Job, workload: Workload): Field {
   const pairs = sizes.length;
 
   /** `rent` and `release` are statements about `bytes` and `held[id]`. */
-  const loop = (rent: string, release: string, scope: object, held: ArrayLike<unknown>): Contestant["pass"] =>
+  const loop = (
+    rent: string,
+    release: string,
+    scope: object,
+    held: ArrayLike<unknown>,
+  ): Contestant["pass"] =>
     compile(
       `for (let index = 0; index < events.length; index++) {
         const event = events[index];
@@ -30,7 +35,12 @@ export function replayField(job: Job, workload: Workload): Field {
       }`,
       { ...scope, events, sizes, held, sink: new Float64Array(1) },
     );
-  const byAddress = (rent: string, release: string, scope: object, addresses = new Uint32Array(pairs)): Contestant => ({
+  const byAddress = (
+    rent: string,
+    release: string,
+    scope: object,
+    addresses = new Uint32Array(pairs),
+  ): Contestant => ({
     pairs,
     pass: loop(`held[id] = ${rent}`, release, scope, addresses),
   });
@@ -58,7 +68,10 @@ export function replayField(job: Job, workload: Workload): Field {
   const tensors = (options: PoolOptions) => (): Contestant => {
     const pool = createPool(options);
     const rent = 'session.empty("float32", [length])';
-    return { ...byObject(rent, "made.data", "held[id].release()", { session: pool.session() }), footprint: footprintOf(pool) };
+    return {
+      ...byObject(rent, "made.data", "held[id].release()", { session: pool.session() }),
+      footprint: footprintOf(pool),
+    };
   };
   const peer = (build: Build) => (): Contestant => {
     const { memory, rent, release } = instantiate(job, build);
@@ -87,7 +100,10 @@ export function replayField(job: Job, workload: Workload): Field {
     ...Object.fromEntries(WASM_PEERS.map((build) => [build, peer(build)])),
     "malloc among holes": () => {
       const pool = createPool();
-      const holes = spreadSizes(HOLE_COUNT, 16_384).map((bytes) => [pool.root.malloc(bytes), pool.root.malloc(64)]);
+      const holes = spreadSizes(HOLE_COUNT, 16_384).map((bytes) => [
+        pool.root.malloc(bytes),
+        pool.root.malloc(64),
+      ]);
       for (const [hole] of holes) pool.free(hole as number);
       return malloc(pool);
     },
@@ -96,14 +112,24 @@ export function replayField(job: Job, workload: Workload): Field {
     "typedarray-pool": () => {
       arrayPool.clearCache();
       return {
-        ...byObject("arrayPool.mallocFloat(length)", "made", "arrayPool.freeFloat(held[id])", { arrayPool }),
+        ...byObject("arrayPool.mallocFloat(length)", "made", "arrayPool.freeFloat(held[id])", {
+          arrayPool,
+        }),
         footprint() {
           const usedBytes = new Map<ArrayBufferLike, number>();
           const note = ({ buffer, byteLength }: Float32Array): number =>
             usedBytes.set(buffer, Math.max(byteLength, usedBytes.get(buffer) ?? 0)).size;
-          loop("note(held[id] = arrayPool.mallocFloat((bytes + 3) >>> 2))", "arrayPool.freeFloat(held[id])", { arrayPool, note }, [])();
+          loop(
+            "note(held[id] = arrayPool.mallocFloat((bytes + 3) >>> 2))",
+            "arrayPool.freeFloat(held[id])",
+            { arrayPool, note },
+            [],
+          )();
           const sum = (bytes: number[]): number => bytes.reduce((a, b) => a + b, 0);
-          return { highWaterBytes: sum([...usedBytes.values()]), grownBytes: sum([...usedBytes.keys()].map((buffer) => buffer.byteLength)) };
+          return {
+            highWaterBytes: sum([...usedBytes.values()]),
+            grownBytes: sum([...usedBytes.keys()].map((buffer) => buffer.byteLength)),
+          };
         },
       };
     },

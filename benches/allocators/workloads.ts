@@ -28,6 +28,11 @@ export function readWorkloads(folder: string): NamedWorkload[] {
     }
     for (const id of live) events.push(~id);
     const rentedBytes = sizes.reduce((sum, bytes) => sum + bytes, 0);
-    return { name: basename(file, ".trace"), workload: { events, sizes }, peakLiveBytes, rentedBytes };
+    return {
+      name: basename(file, ".trace"),
+      workload: { events, sizes },
+      peakLiveBytes,
+      rentedBytes,
+    };
   });
 }

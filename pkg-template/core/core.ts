@@ -9,7 +9,6 @@ import { rentalVisitor, type RentedBlock } from "./blocks.js";
 import type { FreeListener, Host } from "./host.js";
 import type { Settings } from "./settings.js";
 import { callSite, siteLines, type Entry } from "./sites.js";
-import { Views } from "./views.js";
 
 /** The text that goes with a rental. */
 export interface Note {
@@ -119,7 +118,6 @@ export class Core implements FreeListener {
   /** For the calls of `src/bindings/quick.rs`, which must not get it once the pool is disposed. */
   readonly address: number;
   disposed = false;
-  readonly views = new Views();
   /** Open sessions by id, oldest first, starting with the root. */
   readonly owners = new Map<number, Owner>();
   readonly root: Owner;
@@ -180,8 +178,8 @@ export class Core implements FreeListener {
     this.disposed = true;
     for (const owner of this.owners.values()) owner.closed = true;
     this.raw.free();
+    this.host.views.clear();
     this.raw = this.host = undefined as never;
-    this.views.clear();
     this.owners.clear();
     this.notes.clear();
     this.onDrop?.();

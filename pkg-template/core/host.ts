@@ -1,4 +1,5 @@
 import { bufferReaching, growMemory, PAGE_BYTES } from "./memories.js";
+import { Views } from "./views.js";
 
 /** `Limit` of `src/error.rs`, in order. */
 const LIMITS = ["pool", "session", "region", "rentals", "sessions", "bookkeeping"] as const;
@@ -38,6 +39,9 @@ export class Host {
   failure: Failure = { kind: "unknown pointer" };
   /** What the memory threw when it last refused to grow. */
   growError: unknown;
+  /** The size of that growth. */
+  refusedBytes = 0;
+  readonly views = new Views();
   listener: WeakRef<FreeListener> | undefined;
   readonly memory: WebAssembly.Memory;
   readonly #is64: boolean;
@@ -79,6 +83,8 @@ export class Host {
     if (!this.#moved) return;
     this.#moved = false;
     growMemory(this.memory, 0, this.#is64);
+    // A buffer that the caller made resizable is never detached. At least `data` stays right.
+    if (this.#probe.length > 0) this.views.clear();
   }
 
   pageCount(): number {
@@ -87,11 +93,10 @@ export class Host {
 
   grow(pages: number): number {
     try {
-      const previous = growMemory(this.memory, pages, this.#is64);
-      this.#moved = false;
-      return previous;
+      return growMemory(this.memory, pages, this.#is64);
     } catch (error) {
       this.growError = error;
+      this.refusedBytes = pages * PAGE_BYTES;
       return -1;
     }
   }

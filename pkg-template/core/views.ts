@@ -1,5 +1,8 @@
 import type { ElementType, TypedArray } from "../dtypes.js";
-import type { Host } from "./host.js";
+
+interface Buffers {
+  buffer(endByte: number): ArrayBufferLike;
+}
 
 const EMPTY = new Uint8Array(0);
 
@@ -35,7 +38,7 @@ export class Views {
   /** By a hash of place and size: the view that was last made for them. */
   #hints: View[] = [];
 
-  get(host: Host, ptr: number, type: ElementType, length: number): View {
+  get(host: Buffers, ptr: number, type: ElementType, length: number): View {
     const hint =
       Math.imul((ptr >>> 6) + Math.imul(length, 0x85ebca6b), 0x9e3779b9) >>> (32 - HINT_BITS);
     const known = this.#hints[hint];

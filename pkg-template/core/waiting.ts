@@ -9,6 +9,7 @@ import {
   type Watcher,
 } from "./core.js";
 import { failure, outOfMemory } from "./failures.js";
+import type { Shortage } from "./host.js";
 import { leaseFor } from "./rentals.js";
 
 export interface Wanted {
@@ -37,11 +38,13 @@ export function acquire(wanted: Wanted): Promise<Lease> {
   owner.checkOpen();
   signal?.throwIfAborted();
   // What can never be granted is refused now, not when its turn comes.
-  const budgetBytes = owner.maxBytes ?? Infinity;
-  if (wanted.leastBytes > Math.min(core.maxBytes, budgetBytes)) {
-    const { liveBytes, largestFreeBytes } = core.raw.stats() as PoolStats;
-    const limit = wanted.leastBytes > budgetBytes ? "session" : "pool";
-    throw outOfMemory(owner, bytes, { limit, liveBytes, largestFreeBytes, maxBytes: budgetBytes });
+  const sessionBytes = core.raw.sessionUsedBytes(owner.slot) + wanted.leastBytes;
+  const isOverBudget = sessionBytes > (owner.maxBytes ?? Infinity);
+  if (isOverBudget || wanted.leastBytes > core.maxBytes) {
+    const stats = core.raw.stats() as PoolStats;
+    const { liveBytes } = isOverBudget ? (core.raw.sessionStats(owner.slot) as PoolStats) : stats;
+    const limit = isOverBudget ? "session" : "pool";
+    throw outOfMemory(owner, bytes, { ...stats, limit, liveBytes, maxBytes: owner.maxBytes ?? 0 });
   }
   let queue = queues.get(core);
   if (queue === undefined) queues.set(core, (queue = new Queue(core)));
@@ -115,6 +118,7 @@ class Queue implements Watcher {
   #serve(): void {
     for (const waiter of this.#waiters) {
       const { owner, bytes } = waiter;
+      this.#core.host.growError = undefined;
       const id = waiter.attempt();
       if (id !== 0) {
         const lease = leaseFor(id, owner, bytes, waiter.note);
@@ -125,11 +129,7 @@ class Queue implements Watcher {
       }
       this.#core.host.detachIfMoved();
       const reported = this.#core.host.failure;
-      const canWait =
-        reported.kind === "shortage" &&
-        reported.limit !== "session" &&
-        (this.#core.raw.stats() as PoolStats).liveCount > 0;
-      if (!canWait) {
+      if (reported.kind !== "shortage" || !this.#couldFitLater(waiter, reported)) {
         this.#reject(waiter, failure(owner, bytes));
         continue;
       }
@@ -141,6 +141,14 @@ class Queue implements Watcher {
       }
       return;
     }
+  }
+
+  #couldFitLater({ leastBytes }: Waiter, { limit }: Shortage): boolean {
+    const { raw, host } = this.#core;
+    const { liveCount, capacityBytes } = raw.stats() as PoolStats;
+    // The memory's own maximum is unknown, but it lies below the growth that was just refused.
+    const mostBytes = host.growError === undefined ? Infinity : capacityBytes + host.refusedBytes;
+    return limit !== "session" && liveCount > 0 && leastBytes < mostBytes;
   }
 
   #remember(lease: Lease): void {

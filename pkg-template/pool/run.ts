@@ -6,7 +6,7 @@ import { TensorHeapError } from "../errors.js";
 import { Container } from "./container.js";
 import { Tensor } from "./tensor.js";
 
-/** How far into a result's arrays and plain objects we look for what is about to be freed. */
+/** How far into a result's arrays and objects we look for what is about to be freed. */
 const EXAMINED_DEPTH = 4;
 const EXAMINED_VALUES = 10_000;
 
@@ -85,7 +85,7 @@ function* childrenOf(value: object): Iterable<unknown> {
     for (let index = 0; index < value.length; index++) {
       yield Object.getOwnPropertyDescriptor(value, index)?.value;
     }
-  } else if ([Object.prototype, null].includes(Object.getPrototypeOf(value) as object | null)) {
+  } else {
     for (const key in value) yield Object.getOwnPropertyDescriptor(value, key)?.value;
   }
 }

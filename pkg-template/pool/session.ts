@@ -3,6 +3,7 @@ import {
   checkedBytes,
   checkedFields,
   checkedWishes,
+  GUARD,
   isUint32,
   ZEROED,
   type RentOptions,
@@ -59,9 +60,14 @@ export interface AcquireOptions extends RentOptions {
 
 const UINT8 = elementType("uint8");
 const WORKSPACE_PAGE_BYTES = 4096;
+const GUARD_BYTES = 512;
 
 function wholePages(bytes: number): number {
   return (Math.ceil(bytes / WORKSPACE_PAGE_BYTES) || 1) * WORKSPACE_PAGE_BYTES;
+}
+
+function withGuards(bytes: number): number {
+  return (Math.ceil(bytes / GUARD_BYTES) + 2) * GUARD_BYTES;
 }
 
 function workspaceTensor(lease: Lease, bytes: number): Tensor<"uint8"> {
@@ -214,10 +220,12 @@ export class Session {
       throw invalid(`signal must be an AbortSignal; got ${describe(signal)}`);
     }
     const wishes = checkedWishes(options);
+    const isGuarded = owner.core.debug || (wishes.flags & GUARD) !== 0;
+    const dataBytes = layout ? bytes : wholePages(bytes);
     const lease = await acquire({
       owner,
       bytes,
-      leastBytes: layout ? bytes : wholePages(bytes),
+      leastBytes: isGuarded ? withGuards(dataBytes) : dataBytes,
       signal,
       note: noteFor(wishes.label, owner.core.site(this.acquire)),
       attempt: () =>

@@ -111,8 +111,8 @@ export class Tensor<D extends DType = DType> {
     this.#checkLive();
     let view = this.#view;
     if (view.array.length === 0) {
-      const { core } = this.#lease.owner;
-      view = this.#view = core.views.get(core.host, this.#address(), this.#type, this.#length);
+      const { host } = this.#lease.owner.core;
+      view = this.#view = host.views.get(host, this.#address(), this.#type, this.#length);
     }
     return view.array as DataOf[D];
   }

@@ -2,7 +2,7 @@ import { initSync } from "#glue";
 import { TensorHeapError } from "../errors.js";
 
 /** The bytes of `tensorheap.wasm`, or that file compiled. */
-export type WasmSource = BufferSource | WebAssembly.Module;
+export type WasmSource = ArrayBuffer | ArrayBufferView | WebAssembly.Module;
 
 let fallback: (() => WasmSource) | undefined;
 let started = false;

@@ -36,7 +36,12 @@ pub extern "C" fn block_bytes() -> usize {
 /// `sizes` and `blocks` have `rentals` entries, and `events` twice as many: each rental is made
 /// once and released once, in that order.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn replay(events: *const i32, sizes: *const u32, blocks: *mut MaybeUninit<Block>, rentals: usize) {
+pub unsafe extern "C" fn replay(
+    events: *const i32,
+    sizes: *const u32,
+    blocks: *mut MaybeUninit<Block>,
+    rentals: usize,
+) {
     // SAFETY: the caller's promise covers the lengths, and that a block is read only once written.
     unsafe {
         let sizes = slice::from_raw_parts(sizes, rentals);
@@ -45,7 +50,10 @@ pub unsafe extern "C" fn replay(events: *const i32, sizes: *const u32, blocks: *
             if event >= 0 {
                 blocks[event as usize].write(rent(sizes[event as usize]));
             } else {
-                release(blocks[!event as usize].assume_init(), sizes[!event as usize]);
+                release(
+                    blocks[!event as usize].assume_init(),
+                    sizes[!event as usize],
+                );
             }
         }
     }

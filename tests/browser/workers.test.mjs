@@ -1,0 +1,13 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { BROWSERS, runInPage } from "../support/browsers.mjs";
+import { ALL_WELL } from "../support/threads.mjs";
+
+for (const browser of BROWSERS) {
+  test(`in ${browser}, four workers rent from one growing memory, and a terminated one stops nobody`, async () => {
+    assert.deepEqual(
+      await runInPage("/tests/browser/workers.page.js", { browser, isolated: true }),
+      ALL_WELL,
+    );
+  });
+}

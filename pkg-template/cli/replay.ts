@@ -13,7 +13,7 @@ export function addReplayCommand(program: Command): void {
   program
     .command("replay")
     .description("replay a trace in a pool, and report the memory that it needs")
-    .argument("<file>", "a trace, as written by pool.record()")
+    .argument("<file>", "a trace, as written by pool.record(), or - for standard input")
     .option("--compact", "replay in a pool made with compact: true")
     .option("--json", "print the pool's stats() at the end, as JSON")
     .action(run);

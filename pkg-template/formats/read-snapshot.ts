@@ -69,6 +69,7 @@ export function checkedSnapshot(json: unknown): Snapshot {
   if (format !== SNAPSHOT_FORMAT) {
     throw invalid(`format must be "${SNAPSHOT_FORMAT}", not ${describe(format)}`);
   }
+  if (!whole.test(version)) throw invalid(`version must be a number, not ${describe(version)}`);
   if (version !== SNAPSHOT_VERSION) {
     throw invalid(
       `snapshot version ${describe(version)} is unknown; ` +

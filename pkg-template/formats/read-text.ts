@@ -16,6 +16,6 @@ export function decodeFile(bytes: Uint8Array): string {
   try {
     return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
-    throw invalid("the file is not UTF-8 text");
+    throw invalid("the file is not UTF-8 text; save it as UTF-8");
   }
 }

@@ -157,7 +157,7 @@ class TraceReader {
   #comment(line: string): void {
     const colon = line.indexOf(":");
     if (colon < 0) return;
-    const key = line.slice(1, colon).trim().toLowerCase();
+    const key = line.slice(1, colon).trim().toLowerCase().replace(/\s+/g, " ");
     const value = line.slice(colon + 1).trim();
     const [, subject, id] = /^(session|rental)\s+(\d+)$/.exec(key) ?? [];
 

@@ -60,6 +60,7 @@ test("a trace reads the same however it was saved", () => {
     clean.replaceAll("\n", "\r"),
     clean.replaceAll("\n", " \n\n\t"),
     clean.trimEnd(),
+    clean.replace("cut short", "Cut\u00a0short"),
     clean.replace(/^[afs]\b.*/gm, (line) => line.toUpperCase().replaceAll(" ", "\t")),
     `# my recording\n${clean}`,
   ]) {

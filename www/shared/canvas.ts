@@ -33,11 +33,11 @@ export function keepPainted(canvas: HTMLCanvasElement, paint: (frame: Frame) => 
 function startFrame(canvas: HTMLCanvasElement): Frame {
   const { clientWidth: width, clientHeight: height } = canvas;
   const scale = devicePixelRatio;
-  // Setting the size also clears the canvas and resets its context.
-  canvas.width = Math.round(width * scale);
-  canvas.height = Math.round(height * scale);
+  const size = { width: Math.round(width * scale), height: Math.round(height * scale) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   const context = canvas.getContext("2d")!;
-  context.scale(scale, scale);
+  context.setTransform(scale, 0, 0, scale, 0, 0);
+  context.clearRect(0, 0, width + 1, height + 1);
   const style = getComputedStyle(canvas);
   context.font = `11px ${style.fontFamily}`;
   const colour = (name: keyof Theme) => style.getPropertyValue(`--${name}`);

@@ -2,7 +2,7 @@ import { element } from "../shared/dom.js";
 import { formatBytes, formatCount } from "../shared/format.js";
 import { cssColour, sessionColour } from "../shared/palette.js";
 import type { Scene } from "./scene.js";
-import { blockTitle, instantName, shown } from "./words.js";
+import { blockTitle, framesOf, instantName, shown } from "./words.js";
 
 export function swatch(session: number | undefined): HTMLElement {
   const made = element("span", "swatch");
@@ -30,7 +30,7 @@ export function blockDetails(scene: Scene, span: number): HTMLElement[] {
       Address: `${formatCount(address[span]!)} (0x${address[span]!.toString(16)})`,
       Session: scene.kind === "plan" ? undefined : shown(holder.owner),
       Kind: holder.kind && shown(holder.kind),
-      "Made at": holder.site && shown(holder.site),
+      "Made at": holder.site && framesOf(holder.site).join("\n"),
       Rented: timed ? instantName(scene, born[span]!) : undefined,
       "Moved here": start[span] === born[span] ? undefined : instantName(scene, start[span]!),
       Released: leaked ? "never" : timed ? instantName(scene, died[span]!) : undefined,

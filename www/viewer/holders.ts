@@ -2,7 +2,7 @@ import { element } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { swatch } from "./details.js";
 import { spansAt, type Holder, type Scene } from "./scene.js";
-import { blockTitle, holderTitle, shown } from "./words.js";
+import { blockTitle, framesOf, holderTitle, shown } from "./words.js";
 
 const MOST_ROWS = 50;
 const MOST_BLOCKS = 8;
@@ -42,15 +42,17 @@ function nameCell({ first, holders }: Row, scene: Scene): HTMLButtonElement {
   const notes = [
     named && scene.kind !== "plan" && owner,
     first.label !== undefined && first.kind && shown(first.kind),
-    first.site && shown(first.site),
+    first.site && framesOf(first.site)[0],
   ].filter(Boolean);
-  return element(
+  const button = element(
     "button",
     "holder",
     swatch(first.session),
     element("span", "", named ? holderTitle(first) : owner),
-    element("small", "muted", notes.join(" · ")),
+    element("small", "muted", notes.join("\n")),
   );
+  if (first.site) button.title = first.site.split("\n").map(shown).join("\n");
+  return button;
 }
 
 /** Fills the table. A row, when pressed, calls `light` with its holders, or with none to undo. */

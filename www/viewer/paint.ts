@@ -129,8 +129,8 @@ function paintCurves(frame: Frame, { scene }: View, box: Box, raster: Raster): v
 }
 
 /**
- * One upright bar a column joins each value to the last. Stroking a path that zigzags at every
- * pixel would take far longer.
+ * Upright bars join each value to the last, and level stretches are one bar. Stroking a path that
+ * zigzags at every pixel would take far longer.
  */
 function paintCurve(
   { context }: Frame,
@@ -141,19 +141,26 @@ function paintCurve(
   filled: boolean,
 ): void {
   const columnWidth = box.width / instants.length;
-  const yAt = (column: number) => box.y + (1 - shareAt(instants[column]!)) * box.height;
+  const yAt = (column: number) => Math.round(box.y + (1 - shareAt(instants[column]!)) * box.height);
   context.save();
   context.beginPath();
   context.rect(box.x, box.y, box.width, box.height);
   context.clip();
   context.fillStyle = colour;
-  for (let column = 0; column < instants.length; column++) {
-    const [x, y, before] = [box.x + column * columnWidth, yAt(column), yAt(column && column - 1)];
-    context.globalAlpha = 1;
-    context.fillRect(x, Math.min(y, before) - 0.75, columnWidth, Math.abs(y - before) + 1.5);
-    context.globalAlpha = 0.22;
-    if (filled) context.fillRect(x, y, columnWidth, box.y + box.height - y);
-  }
+  const bars = (draw: (x: number, width: number, y: number, before: number) => void) => {
+    let before = yAt(0);
+    for (let column = 0, next = 1; column < instants.length; column = next++) {
+      const y = yAt(column);
+      while (y === before && next < instants.length && yAt(next) === y) next++;
+      draw(box.x + column * columnWidth, (next - column) * columnWidth, y, before);
+      before = y;
+    }
+  };
+  bars((x, width, y, before) =>
+    context.fillRect(x, Math.min(y, before) - 0.75, width, Math.abs(y - before) + 1.5),
+  );
+  context.globalAlpha = 0.22;
+  if (filled) bars((x, width, y) => context.fillRect(x, y, width, box.y + box.height - y));
   context.restore();
 }
 

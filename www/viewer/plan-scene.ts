@@ -1,10 +1,10 @@
-import type { Plan } from "../../pkg-template/plan/types.js";
+import type { PlacedBuffers } from "../../pkg-template/formats/read-plan.js";
 import { waste } from "../../pkg-template/replay/waste.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { argMax, toColumns, type Scene, type Span } from "./scene.js";
 
 /** An instant is the stretch between two of the plan's times, however long that is. */
-export function planScene({ buffers, offsets, size, alignment }: Plan): Scene {
+export function planScene({ buffers, offsets, size, alignment }: PlacedBuffers): Scene {
   const bounds = new Set(buffers.flatMap(({ lower, upper }) => [lower, upper]));
   const times = Float64Array.from(bounds).sort();
   const instantOf = new Map(Array.from(times, (time, instant) => [time, instant]));

@@ -95,5 +95,5 @@ export class HolderTable {
 }
 
 export function sessionName(id: number, label: string | undefined): string {
-  return label ?? `session ${id}`;
+  return label ?? (id === 0 ? "root session" : `session ${id}`);
 }

@@ -11,6 +11,16 @@ import { argMax, HolderTable, sessionName, toColumns, type Scene, type Span } fr
 /** Where the heap of a pool with default options starts. */
 const HEAP_BASE = 64;
 
+/** A live rental, and where it has been. */
+interface Stay {
+  readonly held: Held;
+  readonly spans: Span[];
+  /** That of the last span. */
+  address: number;
+  /** Its place in the list of live rentals. */
+  position: number;
+}
+
 /** Watches a replay. Instant `t` is the pool just after event `t`. */
 class Timeline {
   readonly spans: Span[] = [];
@@ -18,8 +28,9 @@ class Timeline {
   readonly liveBytes: Float64Array;
   readonly highWaterBytes: Float64Array;
   readonly #trace: Trace;
-  /** The spans of each live rental, by its index; the last is where it is now. */
-  readonly #stays = new Map<number, Span[]>();
+  readonly #stayByRental = new Map<number, Stay>();
+  /** The same, as a list: every move scans them all. */
+  readonly #stays: Stay[] = [];
   #now = 0;
   #movedBytes = 0;
 
@@ -31,39 +42,45 @@ class Timeline {
 
   readonly observe = (event: number, live: ReadonlyMap<number, Held>, pool: Pool): void => {
     const { liveBytes, highWaterBytes, movedBytes } = pool.stats();
-    if (movedBytes !== this.#movedBytes) this.#followMoves(live);
-    if (event >= 0) this.#rented(event, live.get(event)!.ptr);
+    if (movedBytes !== this.#movedBytes) this.#followMoves();
+    if (event >= 0) this.#rented(event, live.get(event)!);
     else if (event !== STEP) this.#freed(~event);
     this.#movedBytes = movedBytes;
     this.liveBytes[this.#now] = liveBytes;
     this.highWaterBytes[this.#now++] = highWaterBytes;
   };
 
-  #rented(index: number, address: number): void {
+  #rented(index: number, held: Held): void {
+    const address = held.ptr;
     const { id, bytes, session, label, kind } = this.#trace.rentals[index]!;
     const owner = sessionName(session, this.#trace.sessionLabels.get(session));
     const holder = this.table.indexOf({ session, owner, label, kind });
     const [start, end] = [this.#now, this.liveBytes.length];
     const span = { start, end, address, bytes, holder, block: id, born: start, died: end };
     this.spans.push(span);
-    this.#stays.set(index, [span]);
+    const stay = { held, spans: [span], address, position: this.#stays.length };
+    this.#stays.push(stay);
+    this.#stayByRental.set(index, stay);
   }
 
   #freed(index: number): void {
-    const stays = this.#stays.get(index)!;
-    this.#stays.delete(index);
-    stays.at(-1)!.end = this.#now;
-    for (const span of stays) span.died = this.#now;
+    const { spans, position } = this.#stayByRental.get(index)!;
+    this.#stayByRental.delete(index);
+    const last = this.#stays.pop()!;
+    if (last.position !== position) this.#stays[(last.position = position)] = last;
+    spans.at(-1)!.end = this.#now;
+    for (const span of spans) span.died = this.#now;
   }
 
-  #followMoves(live: ReadonlyMap<number, Held>): void {
-    for (const [index, stays] of this.#stays) {
-      const last = stays.at(-1)!;
-      const address = live.get(index)!.ptr;
-      if (address === last.address) continue;
+  #followMoves(): void {
+    for (const stay of this.#stays) {
+      const address = stay.held.ptr;
+      if (address === stay.address) continue;
+      const last = stay.spans.at(-1)!;
       const next = { ...last, start: this.#now, address };
       last.end = this.#now;
-      stays.push(next);
+      stay.address = address;
+      stay.spans.push(next);
       this.spans.push(next);
     }
   }

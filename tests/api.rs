@@ -241,7 +241,7 @@ fn rentals_stop_at_their_limit() {
     // With a hole at hand, the fast path must refuse too.
     pool.resize(spare, 1).unwrap();
     pool.contiguous(session, &pair[..1]).unwrap();
-    assert_eq!(pool.stats().live_count, MAX_RENTALS.into());
+    assert_eq!(pool.stats().live_count, u64::from(MAX_RENTALS));
     assert_eq!(shortage(pool.rent(session, 1)).limit, Limit::Rentals);
     assert_eq!(shortage(pool.malloc(session, 1)).limit, Limit::Rentals);
     assert_eq!(
@@ -264,7 +264,7 @@ fn sessions_stop_at_their_limit() {
     assert_eq!(shortage(pool.open_session(None)).limit, Limit::Sessions);
     pool.close_session(first).unwrap();
     assert_ne!(pool.open_session(None).unwrap(), first);
-    assert_eq!(pool.stats().session_count, MAX_SESSIONS.into());
+    assert_eq!(pool.stats().session_count, u64::from(MAX_SESSIONS));
 }
 
 #[test]

@@ -212,15 +212,15 @@ impl Twins {
         };
         assert!(heap.free_ranges().eq(free.iter().map(with_touched_end)));
         let sizes = || free.iter().map(|gap| gap.len() as u32);
-        assert_eq!(heap.free_size(), sizes().sum());
+        assert_eq!(heap.free_size(), sizes().sum::<u32>());
         assert_eq!(heap.largest_free_size(), sizes().max().unwrap_or(0));
         assert_eq!(
             heap.capacity(),
-            estates().map(|(range, _)| range.len() as u32).sum()
+            estates().map(|(range, _)| range.len() as u32).sum::<u32>()
         );
         assert_eq!(
             heap.high_water(),
-            estates().map(|(range, end)| end - range.start).sum()
+            estates().map(|(range, end)| end - range.start).sum::<u32>()
         );
         assert_eq!(heap.grow_count(), self.land.grow_count);
     }

@@ -27,6 +27,8 @@ pub struct SparseMemory {
     pub unseen_pages: u64,
     /// Pages that another thread grows just before each of the next calls of `grow`.
     pub races: Vec<u64>,
+    /// Whether a growth ever landed higher than `size_bytes` had said.
+    pub was_raced: bool,
     /// Calls of `grow` so far, which of them are to fail, and how many did for any reason.
     pub grow_calls: u32,
     pub failing_calls: Range<u32>,
@@ -87,7 +89,7 @@ impl Memory for SparseMemory {
     fn grow(&mut self, pages: u64) -> Option<u64> {
         assert!(pages > 0);
         let racing_pages = self.races.pop().unwrap_or(0);
-        self.grow_for_others(racing_pages);
+        self.was_raced |= self.grow_for_others(racing_pages) + self.unseen_pages > 0;
         self.unseen_pages = 0;
         self.grow_calls += 1;
         if self.failing_calls.contains(&(self.grow_calls - 1))

@@ -75,7 +75,10 @@ impl Model {
         }
         let stats = self.pool.stats();
         self.peak_live_bytes = self.peak_live_bytes.max(stats.live_bytes);
-        assert_eq!(stats.live_bytes, self.rentals.iter().map(|r| r.bytes).sum());
+        assert_eq!(
+            stats.live_bytes,
+            self.rentals.iter().map(|r| r.bytes).sum::<u64>()
+        );
         assert_eq!(stats.peak_live_bytes, self.peak_live_bytes);
         assert_eq!(stats.live_count, self.rentals.len() as u64);
         assert_eq!(stats.session_count, self.accounts.len() as u64 - 1);
@@ -108,7 +111,7 @@ impl Model {
     }
 
     fn holds_all_its_pages(&self) -> bool {
-        self.pool.stats().capacity_bytes == self.heap_ranges().map(|range| len(&range)).sum()
+        self.pool.stats().capacity_bytes == self.heap_ranges().map(|range| len(&range)).sum::<u64>()
     }
 
     fn audit_space(&mut self) {
@@ -118,7 +121,7 @@ impl Model {
             self.pool.memory_mut().note_handed_out(range);
             self.tally.highest_end = self.tally.highest_end.max(range.end);
         }
-        assert_eq!(stats.used_bytes, used.iter().map(len).sum());
+        assert_eq!(stats.used_bytes, used.iter().map(len).sum::<u64>());
         let accounted_bytes = stats.used_bytes + stats.cached_bytes + stats.free_bytes;
         assert_eq!(accounted_bytes, stats.capacity_bytes);
         assert!(stats.capacity_bytes <= self.max_bytes);
@@ -151,12 +154,13 @@ impl Model {
         assert!((self.before.0.high_water_bytes..=stats.capacity_bytes).contains(&mark));
         assert_eq!(
             stats.grow_count,
-            (memory.grow_calls - memory.refusals).into()
+            u64::from(memory.grow_calls - memory.refusals)
         );
         assert!(self.can_grow || memory.grow_calls == 0);
         // Pages that others grow in between strand the free tail, which no policy can prevent.
         if let [estate] = &memory.estates[..]
             && estate.range.end == memory.pages * MEMORY_PAGE_BYTES
+            && !memory.was_raced
             && stats.capacity_bytes > self.initial_capacity_bytes
             && self.holds_all_its_pages()
         {

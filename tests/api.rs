@@ -178,7 +178,7 @@ fn disjoint_spans_are_lent_together_and_overlapping_ones_are_not() {
     let binding = pool
         .bind(pool.root(), &plan, RentOptions::default())
         .unwrap();
-    let [first, second, third] = [0, 1, 2].map(|index| pool.buffer(binding, index).unwrap());
+    let [first, second, third] = [0, 1, 2].map(|index| pool.buffer(binding, &plan, index).unwrap());
     assert!(pool.disjoint_mut([first, second, a.into()]).is_ok());
     assert!(is_invalid(pool.disjoint_mut([first, third])));
 }
@@ -339,7 +339,7 @@ fn a_damaged_guard_is_named_by_side_and_offset() {
 
 #[test]
 fn a_limit_of_the_plans_size_is_enough_to_bind_it() {
-    for alignment in [1, 64] {
+    for alignment in [1, 64, 256, 4096, PAGE] {
         let mut options = plan::Options::default();
         options.alignment = alignment;
         let buffers = [4096, 4096, 10_000].map(|bytes| Buffer::new(0..1, bytes));
@@ -360,24 +360,15 @@ fn a_limit_of_the_plans_size_is_enough_to_bind_it() {
 }
 
 #[test]
-fn an_empty_region_holds_nothing() {
-    let (mut pool, options) = (
-        pool_with(PoolOptions::default().debug(true)),
-        RentOptions::default(),
-    );
-    let region = pool.region(pool.root(), 0, options).unwrap();
-    assert_eq!(
-        shortage(pool.dynamic_item(region, 0, options)).limit,
-        Limit::Region
-    );
-    assert_eq!(
-        shortage(pool.static_item(region, 0, options)).limit,
-        Limit::Region
-    );
-    assert_eq!(
-        (pool.reset_dynamic(region), pool.release(region)),
-        (Ok(()), Ok(0))
-    );
+fn a_new_pool_can_take_over_the_pages_of_an_old_one() {
+    let mut old = pool_with(PoolOptions::default().initial_bytes(MIB));
+    let handle = filled(&mut old, MIB, 4);
+    let range = old.range(handle).unwrap();
+    let options = (PoolOptions::default().heap_base(range.start)).heap_end(range.end);
+    let mut new = Pool::new(old.into_memory(), options).unwrap();
+    assert_eq!(new.range(handle), Err(Error::WrongPool));
+    let handle = new.rent(new.root(), MIB).unwrap();
+    assert!(holds(&new, handle, 4));
 }
 
 #[test]
@@ -397,24 +388,25 @@ fn released_workspaces_are_reused_last_in_first_out() {
 
 #[test]
 fn a_steadily_growing_buffer_needs_little_more_than_its_size() {
-    let (mut freeing, mut overlapping, mut resizing) = (pool(), pool(), pool());
-    let (mut previous, resized) = (filled(&mut overlapping, 0, 0), filled(&mut resizing, 0, 0));
-    for pages in 1..=256 {
-        let handle = freeing.rent(freeing.root(), pages * PAGE).unwrap();
-        freeing.release(handle).unwrap();
-    }
-    for pages in 1..=256 {
-        let next = overlapping.rent(overlapping.root(), pages * PAGE).unwrap();
-        overlapping
-            .release(std::mem::replace(&mut previous, next))
-            .unwrap();
-    }
-    for pages in 1..=256 {
-        resizing.resize(resized, pages * PAGE).unwrap();
-    }
-    assert_eq!(freeing.stats().high_water_bytes, 16 * MIB);
-    assert_eq!(resizing.stats().high_water_bytes, 16 * MIB);
-    assert!(overlapping.stats().high_water_bytes <= 48 * MIB);
+    let mark_after = |replace: fn(&mut Pool<Real>, Handle, u64) -> Result<Handle, Error>| {
+        let mut pool = pool();
+        let mut handle = filled(&mut pool, 0, 0);
+        for pages in 1..=256 {
+            handle = replace(&mut pool, handle, pages * PAGE).unwrap();
+        }
+        pool.stats().high_water_bytes
+    };
+    let releasing_first = mark_after(|pool, old, bytes| {
+        pool.release(old)?;
+        pool.rent(pool.root(), bytes)
+    });
+    let renting_first = mark_after(|pool, old, bytes| {
+        let new = pool.rent(pool.root(), bytes)?;
+        pool.release(old).map(|_| new)
+    });
+    let resizing = mark_after(|pool, old, bytes| pool.resize(old, bytes).map(|()| old));
+    assert_eq!((releasing_first, resizing), (16 * MIB, 16 * MIB));
+    assert!(renting_first <= 48 * MIB);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tensorheap::{
-    Error, Limit, Member, RentOptions,
+    Error, Limit, Member,
     plan::{Buffer, Plan},
 };
 
@@ -124,11 +124,11 @@ impl Model {
             self.rolled_back_bytes += after.high_water_bytes - self.before.0.high_water_bytes;
         }
         let binding = self.judge(&demand, result)?;
-        let mut rental = self.new_rental(Kind::Binding, Some(binding.handle()), &demand, bytes);
+        let mut rental = self.new_rental(Kind::Binding, Some(binding), &demand, bytes);
         // How far each buffer lies from its place in the plan.
         let mut shifts = Vec::new();
         for (index, buffer) in plan.buffers().iter().enumerate() {
-            let span = self.pool.buffer(binding, index).unwrap();
+            let span = self.pool.buffer(binding, &plan, index).unwrap();
             let (range, offset) = (self.pool.range(span).unwrap(), buffer.offset?);
             assert_eq!(len(&range), buffer.size_bytes);
             if !range.is_empty() || bytes == 0 {
@@ -138,7 +138,11 @@ impl Model {
             let zeroed = extras.is_some_and(|extras| extras.zeroed);
             rental.data.push(self.first_use(Some(span), range, zeroed));
         }
-        assert!(self.pool.buffer(binding, plan.buffers().len()).is_err());
+        assert!(
+            self.pool
+                .buffer(binding, &plan, plan.buffers().len())
+                .is_err()
+        );
         let is_whole = after.used_bytes - self.before.0.used_bytes == demand.block_bytes
             && shifts.iter().all(|&(_, shift)| shift == shifts[0].1);
         let whole = 0..bytes;
@@ -154,7 +158,7 @@ impl Model {
     }
 
     pub(super) fn region(&mut self, owner: Pick, size: Size, extras: Option<Extras>) -> Option<()> {
-        let (session, bytes) = (self.session(owner), self.bytes(size).max(1));
+        let (session, bytes) = (self.session(owner), self.bytes(size));
         let (options, alignment, guard) = self.options(extras);
         let (held_bytes, guarded) = (bytes.next_multiple_of(SLOT_BYTES), guard || self.debug);
         let demand = Demand {
@@ -166,19 +170,10 @@ impl Model {
         };
         let result = self.call(|pool| pool.region(session, bytes, options));
         let handle = self.judge(&demand, result)?;
-        // Only an item tells where a region is. One that fills it has no room for a guard.
-        let probe =
-            (self.pool).dynamic_item(handle, held_bytes - SPARE_BYTES, RentOptions::default());
-        let start = self.pool.range(probe.unwrap()).unwrap().start;
-        assert_eq!(start % demand.alignment, 0);
-        let free = start..start + held_bytes;
-        self.first_use(
-            None,
-            free.clone(),
-            extras.is_some_and(|extras| extras.zeroed),
-        );
-        self.pool.reset_dynamic(handle).unwrap();
-
+        let range = self.pool.range(handle).unwrap();
+        let (start, free) = (range.start, range.start..range.start + held_bytes);
+        assert_eq!((start % demand.alignment, len(&range)), (0, bytes));
+        self.first_use(None, free.clone(), extras.is_some_and(|e| e.zeroed));
         let mut rental = self.new_rental(Kind::Region, Some(handle), &demand, bytes);
         rental.take_block(free.clone(), guarded);
         rental.room = Some(Room {
@@ -284,10 +279,10 @@ impl Model {
         let room = rental.room.as_mut()?;
         room.is_held_back = rental.data.iter().any(|data| data.is_dynamic);
         if !room.is_held_back {
-            let ended = room.start..std::mem::replace(&mut room.free.start, room.start);
+            room.free.start = room.start;
             let contents = &self.pool.memory().contents;
             let is_poisoned = |guards: &Guards| contents.holds(guards.data.clone(), POISON);
-            assert!(!self.debug || guards.iter().all(is_poisoned), "{ended:?}");
+            assert!(!self.debug || guards.iter().all(is_poisoned));
         }
         Some(())
     }

@@ -177,7 +177,7 @@ impl Model {
     }
 
     fn ask_nonsense(&mut self, which: Pick, value: u16) {
-        let alignment = [3, 96, 65, 1 << 37, 1 << 63, u64::MAX][usize::from(value) % 6];
+        let alignment = [3, 96, 65, 1 << 37, 1 << 63, u64::MAX, 0][usize::from(value) % 7];
         let (session, options) = (self.session(which), RentOptions::default());
         let live = self.pick_handle(which);
         let pool = &mut self.pool;

@@ -39,8 +39,6 @@ export class Host {
   failure: Failure = { kind: "unknown pointer" };
   /** What the memory threw when it last refused to grow. */
   growError: unknown;
-  /** The size of that growth. */
-  refusedBytes = 0;
   readonly views = new Views();
   listener: WeakRef<FreeListener> | undefined;
   readonly memory: WebAssembly.Memory;
@@ -92,11 +90,11 @@ export class Host {
   }
 
   grow(pages: number): number {
+    this.growError = undefined;
     try {
       return growMemory(this.memory, pages, this.#is64);
     } catch (error) {
       this.growError = error;
-      this.refusedBytes = pages * PAGE_BYTES;
       return -1;
     }
   }

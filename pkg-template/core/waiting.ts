@@ -118,7 +118,6 @@ class Queue implements Watcher {
   #serve(): void {
     for (const waiter of this.#waiters) {
       const { owner, bytes } = waiter;
-      this.#core.host.growError = undefined;
       const id = waiter.attempt();
       if (id !== 0) {
         const lease = leaseFor(id, owner, bytes, waiter.note);
@@ -144,11 +143,10 @@ class Queue implements Watcher {
   }
 
   #couldFitLater({ leastBytes }: Waiter, { limit }: Shortage): boolean {
-    const { raw, host } = this.#core;
-    const { liveCount, capacityBytes } = raw.stats() as PoolStats;
-    // The memory's own maximum is unknown, but it lies below the growth that was just refused.
-    const mostBytes = host.growError === undefined ? Infinity : capacityBytes + host.refusedBytes;
-    return limit !== "session" && liveCount > 0 && leastBytes < mostBytes;
+    const { raw } = this.#core;
+    if (limit === "session" || (raw.stats() as PoolStats).liveCount === 0) return false;
+    // A caller's memory does not tell its maximum. The heap must get this large anyway, so try now.
+    return raw.growTo(leastBytes);
   }
 
   #remember(lease: Lease): void {

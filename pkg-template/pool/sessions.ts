@@ -6,10 +6,17 @@ import { siteLines } from "../core/sites.js";
 import { ownerOf } from "./owners.js";
 import { Session } from "./session.js";
 
-let forgotten: FinalizationRegistry<{ owner: Owner; site: string | undefined }> | undefined;
+interface Opened {
+  /** Weak, since the pool may refer to the session, and both would then be kept for ever. */
+  owner: WeakRef<Owner>;
+  site: string | undefined;
+}
 
-function warnIfOpen({ owner, site }: { owner: Owner; site: string | undefined }): void {
-  if (owner.closing) return;
+let forgotten: FinalizationRegistry<Opened> | undefined;
+
+function warnIfOpen(opened: Opened): void {
+  const [owner, site] = [opened.owner.deref(), opened.site];
+  if (owner === undefined || owner.closing) return;
   const message = `tensorheap: ${owner.name} was collected without having been closed, and what it holds stays rented`;
   console.warn("%s", message + siteLines("opened", site));
 }
@@ -28,7 +35,7 @@ export function openSession(core: Core, options: unknown): Session {
 /** For `debug`: warns if the session is collected while it is open. */
 export function warnIfForgotten(session: Session, site: string | undefined): void {
   forgotten ??= new FinalizationRegistry(warnIfOpen);
-  forgotten.register(session, { owner: ownerOf(session), site });
+  forgotten.register(session, { owner: new WeakRef(ownerOf(session)), site });
 }
 
 /** The handle of an open session. With `debug` the pool holds it weakly, to see it forgotten. */

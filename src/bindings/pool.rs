@@ -289,6 +289,11 @@ impl RawPool {
         })
     }
 
+    #[wasm_bindgen(js_name = growTo)]
+    pub fn grow_to(&self, bytes: f64) -> bool {
+        self.with(false, |ledger| ledger.grow_to(bytes as u64).map(|()| true))
+    }
+
     pub fn trim(&self) {
         self.just(Ledger::trim);
     }

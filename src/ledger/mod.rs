@@ -39,7 +39,7 @@ use workspace::WorkspaceCache;
 
 use crate::{
     Damage, Error, Limit, Memory, PoolOptions, Shortage,
-    blocks::{GRANULE_BYTES, Heap, Id, MAX_GRANULES, NoRoom, Request, to_bytes},
+    blocks::{GRANULE_BYTES, Heap, Id, MAX_GRANULES, NoRoom, Request, to_bytes, to_granules},
 };
 
 /// The most rentals that may be live in one pool.
@@ -117,13 +117,19 @@ impl<M: Memory> Ledger<M> {
             observer: None,
             memory,
         };
-        let initial_size = floor(options.initial_bytes.saturating_add(GRANULE_BYTES - 1));
-        let initial_size = initial_size.min(floor(max_bytes));
-        if initial_size > 0 {
-            let grown = (ledger.heap).grow_tail(Request::of(initial_size), &mut ledger.memory);
-            grown.map_err(|why| ledger.no_room(why, options.initial_bytes))?;
-        }
+        ledger.grow_to(options.initial_bytes.min(to_bytes(floor(max_bytes))))?;
         Ok(ledger)
+    }
+
+    /// Grows the heap until it holds `bytes` in all.
+    pub(crate) fn grow_to(&mut self, bytes: u64) -> Result<(), Error> {
+        if bytes <= to_bytes(self.heap.capacity()) {
+            return Ok(());
+        }
+        let size = to_granules(bytes).ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
+        let tail_size = self.heap.tail_limits()[0] - self.heap.touched_and_top().1;
+        let request = Request::of(tail_size + size - self.heap.capacity());
+        (self.heap.grow_tail(request, &mut self.memory)).map_err(|why| self.no_room(why, bytes))
     }
 
     pub(crate) fn memory(&self) -> &M {

@@ -64,6 +64,7 @@ export function parseBufferCsv(text: string): Row[] {
     throw invalid(`line ${line}, column ${Number(error.index) + 1}: ${cause}`);
   }
   if (rows.length > MAX_BUFFERS) throw tooManyRows();
+  refuseTotals(rows);
   return rows;
 }
 
@@ -103,6 +104,26 @@ function findHeader(text: string): { line: number; start: number; delimiter: str
 
 function columnName(cell: string): string {
   return cell.replaceAll('"', "").trim().toLowerCase().replaceAll(/[ -]/g, "_");
+}
+
+/** The number, or NaN unless the text spells out a whole one beyond doubt. */
+function wholeNumber(text: string): number {
+  // Three zeros could be a thousands group, so only one or two count as decimals.
+  const plain = /^([+-]?\d+)(?:[.,]00?)?$/.exec(text);
+  if (plain) return Number(plain[1]);
+  // A spreadsheet rounds 123456789012 to 1.23E+11, so every digit must be there.
+  const [, decimals = "", exponent] = /^[+-]?\d(?:\.(\d+))?e\+?(\d+)$/i.exec(text) ?? [];
+  return decimals.length >= Number(exponent) ? Number(text) : NaN;
+}
+
+/** A spreadsheet's last row of sums would be planned as one more buffer. */
+function refuseTotals(rows: readonly Row[]): void {
+  const last = rows.at(-1);
+  if (last === undefined || !/^\s*(grand )?totals?\W*$/i.test(last.id)) return;
+  if (rows.length < 3 || rows.reduce((sum, { size }) => sum + size, 0) !== 2 * last.size) return;
+  throw invalid(
+    `line ${last.line}: this looks like a row of totals; remove it, or rename the buffer`,
+  );
 }
 
 /** What a header says about the rows under it. */
@@ -164,12 +185,10 @@ class Columns {
 
   #number(field: Field, least: number): number {
     const text = this.#cell(field).trim();
-    // Three zeros could be a thousands group, so only one or two count as decimals.
-    const digits = /^([+-]?\d+)(?:[.,]00?)?$/.exec(text)?.[1];
-    const value = Number(digits);
+    const value = wholeNumber(text);
     if (Number.isSafeInteger(value) && value >= least) return value;
-    let rule = "a whole number in plain digits, with no unit, exponent or separator";
-    if (digits !== undefined) rule = value < least ? `${least} or more` : "within ±2^53";
+    let rule = "a whole number with all its digits, and no unit or separator";
+    if (Number.isInteger(value)) rule = value < least ? `${least} or more` : "within ±2^53";
     const found = text === "" ? "an empty cell" : describe(text);
     return this.#fail(this.#positions[field], `expected ${rule}, but found ${found}`);
   }

@@ -79,6 +79,7 @@ test("a file as spreadsheets save it reads like a clean one", () => {
   for (const variant of [
     `\ufeffBuffers, by size\r\n\r\n${semicolons.replace("lower", " Lower ")}`,
     clean.replace(/[^,\n]+/g, '"$&"').replaceAll(",", "\t"),
+    clean.replace(/\d+$/gm, (size) => Number(size).toExponential(6)),
     clean.replace(/\d$/gm, "$&.0").replaceAll("\n", "\n\n"),
   ]) {
     assert.equal(planned(variant).stdout, stdout);
@@ -99,6 +100,8 @@ test("ids come back as they were, except that a formula is made text", () => {
 test("a bad row is reported by line and column", () => {
   const cases = [
     [`Title\n${HEADER}\na,0,1,1\n\nb,0,1,1.024`, /line 5, column 4 \(size\): .* found "1.024"/],
+    [`${HEADER}\na,0,1,1.23E+11`, /line 2, column 4 \(size\): .* all its digits/],
+    [`${HEADER}\na,0,1,4\nb,0,1,3\nTotal,0,2,7`, /line 4: this looks like a row of totals/],
     [`${HEADER}\na,0,1,-4`, /line 2, column 4 \(size\): expected 0 or more/],
     [`${HEADER}\na,0,1,9007199254740993`, /line 2, column 4 \(size\): expected within/],
     [`${HEADER}\na,5,1,4`, /line 2, column 3 \(upper\): the buffer ends before it starts/],

@@ -1,10 +1,10 @@
-// npm run bench:plan -- FOLDER [files] [variants] [large]
+// npm run bench:plan -- FOLDER [files] [bind] [variants] [large]
 // The planner in wasm, with greedy beside it. FOLDER holds CSV files in minimalloc's format; those
 // named challenging_* must fit its benchmarks' capacity, and the others are real models.
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { plan, TensorHeapError, type PlanBuffer, type PlanOptions } from "tensorheap";
+import { createPool, plan, TensorHeapError, type PlanBuffer, type PlanOptions } from "tensorheap";
 import { parseBufferCsv } from "../pkg-template/formats/csv-read.js";
 import { greedySize } from "./plan/greedy.js";
 import { guillotine, large, mirrored, seeded, SHAPE_NAMES, shuffled } from "./plan/instances.js";
@@ -81,6 +81,29 @@ function benchFiles(folder: string): void {
   console.log(`\nWith a capacity of ${CAPACITY}, together: ${hardSeconds.toFixed(2)} s`);
 }
 
+function benchBind(folder: string): void {
+  heading(
+    "CPU microseconds to bind and release",
+    "File",
+    "Buffers",
+    "A new plan",
+    "The same again",
+  );
+  const { root } = createPool();
+  for (const { name, buffers } of readFolder(folder)) {
+    // Scaled down, so that every plan fits a 32-bit memory.
+    const made = plan(buffers.map((buffer) => ({ ...buffer, size: Math.ceil(buffer.size / 64) })));
+    const rounds = Math.ceil(200_000 / buffers.length);
+    const times = [() => ({ ...made }), () => made].map((next) => {
+      const { seconds } = timed(() => {
+        for (let round = 0; round < rounds; round++) root.bind(next()).release();
+      });
+      return Math.round((1e6 * seconds) / rounds);
+    });
+    row(name, buffers.length, ...times);
+  }
+}
+
 function benchVariants(folder: string): void {
   const title = "Variants: rows shuffled, half mirrored in time, up to 4% of the buffers left out";
   heading(title, "Source", "Goal", "Met", "Median s", "Longest s");
@@ -123,6 +146,7 @@ function benchOne(shape: string, count: number): void {
 
 const PARTS: Record<string, (folder: string) => void> = {
   files: benchFiles,
+  bind: benchBind,
   variants: benchVariants,
   large: benchLarge,
 };
@@ -133,7 +157,7 @@ plan([]);
 if (folder === "--one") {
   benchOne(rest[0], Number(rest[1]));
 } else if (folder === undefined || rest.some((part) => !Object.hasOwn(PARTS, part))) {
-  console.error("Usage: npm run bench:plan -- FOLDER [files] [variants] [large]");
+  console.error("Usage: npm run bench:plan -- FOLDER [files] [bind] [variants] [large]");
   process.exitCode = 1;
 } else {
   const path = resolve(process.env.INIT_CWD ?? ".", folder);

@@ -43,7 +43,7 @@ pub fn split(
     });
 
     let mut stacked = 0;
-    let mut pending = alloc::vec![(0, order.len(), 0, 0)];
+    let mut pending = table::filled((0, order.len(), 0, 0), 1)?;
     while let Some((start, limit, base, depth)) = pending.pop() {
         let mut members = order[start..limit]
             .iter()

@@ -12,7 +12,7 @@ import { guillotine, large, mirrored, seeded, SHAPE_NAMES, shuffled } from "./pl
 const CAPACITY = 2 ** 20;
 const TIGHT = { alignment: 1, capacity: CAPACITY };
 const VARIANTS_PER_FILE = 10;
-const MAX_GREEDY_BUFFERS = 60_000;
+const MAX_GREEDY_BUFFERS = 20_000;
 
 function timed<T>(work: () => T): { result: T; seconds: number } {
   const before = process.cpuUsage();
@@ -130,7 +130,7 @@ function benchLarge(): void {
   const columns = ["Greedy", "s", "Default options", "s", "Peak RSS, MiB"];
   heading("Generated instances", "Shape", "Buffers", ...columns);
   for (const shape of SHAPE_NAMES) {
-    for (const count of ["60000", "250000", "1000000"]) {
+    for (const count of ["15000", "60000", "1000000"]) {
       const args = [...process.execArgv, process.argv[1], "--one", shape, count];
       execFileSync(process.execPath, args, { stdio: "inherit" });
     }

@@ -59,7 +59,9 @@ fn buffers() {
             .iter_mut()
             .for_each(|buffer| buffer.alignment = 64 << rng.u8(0..4));
         buffers[3].offset = (seed % 2 == 0).then_some(1024);
-        assert_survives(|| plan(&buffers, &Options::default()));
+        let mut options = Options::default();
+        options.search_steps = Some(60_000);
+        assert_survives(|| plan(&buffers, &options));
     }
 }
 
@@ -69,6 +71,7 @@ fn graph() {
     first.in_place = &[[1, 0]];
     let ops = [first, Op::new(&[1], &[2, 3])];
     let mut graph = Graph::new(&[1024, 256, 512, 256], &ops);
-    (graph.inputs, graph.contiguous) = (&[0], &[&[2, 3]]);
+    graph.inputs = &[0];
+    graph.contiguous = &[&[2, 3]];
     assert_survives(|| plan_graph(&graph, &Options::default()));
 }

@@ -46,7 +46,7 @@ const SHAPES: Record<string, Shape> = {
     upper: index + 2 + random(4),
     size: 64 * (1 + random(4096)),
   }),
-  /** One buffer in ten of the forward pass is kept for about its mirror image in the backward pass. */
+  /** One buffer in ten of the forward pass is kept until its turn in the backward pass. */
   training: (index, count, random) => ({
     lower: index,
     upper:

@@ -1,5 +1,5 @@
-// npm run example:planned-network: one network of Rust kernels (src/lib.rs), run from a bound plan
-// and then with a rental for each tensor.
+// node scripts/run.mjs --build examples/planned-network/main.ts
+// One network of Rust kernels (src/lib.rs), run from a bound plan and then with separate rentals.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";

@@ -1,4 +1,4 @@
-/** Turns a plan, which may have been stored, edited or forged, into a layout that is safe to bind. */
+/** Turns a plan, which may have been stored or edited, into a layout that is safe to bind. */
 import { verifyPlan } from "#glue";
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
@@ -14,14 +14,14 @@ import {
 import type { BufferId, Plan } from "./types.js";
 import { Request } from "./wire.js";
 
-/** Where a verified plan puts its buffers. It is a copy: later changes to the plan do not reach it. */
+/** Where a verified plan puts its buffers. Later changes to the plan do not reach it. */
 export interface Layout {
   readonly sizeBytes: number;
   /** What the base address must be a multiple of. A power of two, which may be less than 64. */
   readonly alignment: number;
   /**
-   * Start and end of each range that can be moved on its own, in order. Each starts at a multiple of
-   * 64 and of `alignment`. Every buffer lies in one, except that a buffer of 0 bytes need not.
+   * Start and end of each range that can be moved on its own, in order. Each starts at a multiple
+   * of 64 and of `alignment`. Every buffer lies in one, except that a buffer of 0 bytes need not.
    */
   readonly pieces: Float64Array;
   find(id: unknown): { offset: number; size: number } | undefined;

@@ -93,8 +93,9 @@ impl Plan {
     }
 
     /// Sorted, disjoint, non-empty ranges that no buffer or contiguous list straddles, so that each
-    /// can be moved on its own. Each starts at a multiple of 64 and of [`alignment`](Self::alignment).
-    /// Every buffer lies in one, except that a buffer of 0 bytes need not.
+    /// can be moved on its own. Each starts at a multiple of 64 and of
+    /// [`alignment`](Self::alignment). Every buffer lies in one, except that a buffer of 0 bytes
+    /// need not.
     #[must_use]
     pub fn pieces(&self) -> &[Range<u64>] {
         &self.pieces

@@ -128,9 +128,9 @@ impl Attempt {
         Ok(())
     }
 
-    /// In a large graph most blocks are small beside the room that is free in their time. This plans
-    /// the others alone, which is far quicker, and then fits the small ones around them. Any that
-    /// stick out join the bottleneck, and it is planned again.
+    /// In a large graph most blocks are small beside the room that is free in their time. This
+    /// plans the others alone, which is far quicker, and then fits the small ones around them. Any
+    /// that stick out join the bottleneck, and it is planned again.
     fn solve_bottleneck(
         &mut self,
         target: u64,

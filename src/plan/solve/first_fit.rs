@@ -1,7 +1,7 @@
 //! First fit: each block in turn takes the lowest offset at which all its parts are clear.
 //!
-//! Unlike the other searches it looks under what is placed, so it fills the room below fixed blocks,
-//! in padding, and inside the rectangle of a block that is not solid.
+//! Unlike the other searches it looks under what is placed, so it fills the room below fixed
+//! blocks, in padding, and inside the rectangle of a block that is not solid.
 
 use alloc::vec::Vec;
 
@@ -48,8 +48,9 @@ impl<'a> Shapes<'a> {
         self.place(order, best, budget).map(drop)
     }
 
-    /// Until the turn ends, places the blocks again in the order of the last plan's offsets, upwards
-    /// or downwards, which squeezes out gaps. Every other time, those that pass `target` go earlier.
+    /// Until the turn ends, places the blocks again in the order of the last plan's offsets,
+    /// upwards or downwards, which squeezes out gaps. Every other time, those that pass `target` go
+    /// earlier.
     pub fn shake(
         &self,
         best: &mut Placement,

@@ -147,8 +147,9 @@ impl<'a> Solver<'a> {
         self.best.height <= goal || bound > goal || self.budget.is_exhausted()
     }
 
-    /// Without a capacity it aims in turn at the bound, halfway to it, and just under the best plan,
-    /// so that it gains something where the bound is out of reach. Turns grow while none succeeds.
+    /// Without a capacity it aims in turn at the bound, halfway to it, and just under the best
+    /// plan, so that it gains something where the bound is out of reach. Turns grow while none
+    /// succeeds.
     fn run(&mut self) -> Fallible<()> {
         let mut steps = 20_000 + 4000 * self.problem.blocks.len() as u64;
         let mut turn = 0u64;
@@ -181,7 +182,8 @@ impl<'a> Solver<'a> {
         Ok(())
     }
 
-    /// Works on each group that passes `target`, until one resists. Returns whether that decided it.
+    /// Works on each group that passes `target`, until one resists. Returns whether that decided
+    /// it.
     fn lower_rectangles(&mut self, target: u64, steps: u64) -> Fallible<bool> {
         let mut is_decided = true;
         for attempt in self

@@ -150,8 +150,8 @@ impl Problem {
         }
     }
 
-    /// Adds the rectangle around a block's parts. Only lists give parts a rise, and only graphs have
-    /// lists, so a part with its own alignment or offset lies at the start of its block.
+    /// Adds the rectangle around a block's parts. Only lists give parts a rise, and only graphs
+    /// have lists, so a part with its own alignment or offset lies at the start of its block.
     fn enclose(&mut self, index: usize, buffers: &[Buffer], base: u64) -> Result<(), PlanError> {
         let mut block = Block {
             first: u32::MAX,
@@ -173,7 +173,7 @@ impl Problem {
                 (block.first, block.end) = (block.first.min(part.first), block.end.max(part.end));
                 (lower, upper) = (lower.min(buffer.lower), upper.max(buffer.upper));
             }
-            if base % buffer.alignment != 0 {
+            if !base.is_multiple_of(buffer.alignment) {
                 block.alignment = common_alignment(base, buffer.alignment)
                     .and_then(|bytes| common_alignment(block.alignment, bytes / self.unit_bytes))
                     .ok_or(PlanError::TooLarge)?;
@@ -187,7 +187,7 @@ impl Problem {
                 block.fixed = offset / self.unit_bytes;
             }
         }
-        if block.fixed != FREE && block.fixed % block.alignment != 0 {
+        if block.fixed != FREE && !block.fixed.is_multiple_of(block.alignment) {
             return Err(PlanError::Misaligned {
                 buffer: parts[0].buffer as usize,
             });
@@ -231,7 +231,7 @@ fn unit_bytes(buffers: &[Buffer], base: u64) -> Option<u64> {
         let size = buffer.size_bytes.checked_next_multiple_of(base)?;
         total = total.checked_add(size)?;
         unit = gcd(size, unit);
-        if base % buffer.alignment != 0 {
+        if !base.is_multiple_of(buffer.alignment) {
             let alignment = common_alignment(base, buffer.alignment)?;
             unit = gcd(alignment, unit);
             all_alignments = common_alignment(all_alignments, alignment)?;

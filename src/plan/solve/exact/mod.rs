@@ -53,8 +53,9 @@ pub fn least_steps(group: &Group) -> u64 {
     4 * group.blocks.len() as u64 * (group.blocks.len() + group.loads.len()) as u64
 }
 
-/// Searches until `best` is within `target` or the turn ends. Returns true if it proves that no plan
-/// is. One unlucky early choice can stall a run for ever, so it makes many, each in another style.
+/// Searches until `best` is within `target` or the turn ends. Returns true if it proves that no
+/// plan is. One unlucky early choice can stall a run for ever, so it makes many, each in another
+/// style.
 pub fn search(
     group: &Group,
     experience: &mut Experience,
@@ -121,7 +122,8 @@ impl Run<'_> {
         Ok(false)
     }
 
-    /// Takes the newest choice's next alternative. If that fails, or none is left, returns the blame.
+    /// Takes the newest choice's next alternative. If that fails, or none is left, returns the
+    /// blame.
     fn try_next(&mut self) -> Fallible<Option<Span>> {
         let Some(choice) = self.choices.last_mut() else {
             return Ok(None);

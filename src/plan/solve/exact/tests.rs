@@ -29,7 +29,7 @@ fn scattered(rng: &mut Rng, width: u32, is_plain: bool) -> Vec<Block> {
             duration: 1,
         };
         match attempt % 10 {
-            0..3 if !is_plain && at % 2 == 0 => block.alignment = 2,
+            0..3 if !is_plain && at.is_multiple_of(2) => block.alignment = 2,
             3 if !is_plain => block.fixed = at,
             _ => {}
         }

@@ -11,10 +11,11 @@ const RECENT_COUNT = 1000;
 
 const bookkeeping = startModule();
 
-let seed = 1;
+/** In a typed array, so that drawing a number allocates nothing. */
+const seed = Uint32Array.of(1);
 function random(below: number): number {
-  seed = (Math.imul(seed, 1_664_525) + 1_013_904_223) >>> 0;
-  return Math.floor((seed / 2 ** 32) * below);
+  seed[0] = Math.imul(seed[0], 1_664_525) + 1_013_904_223;
+  return ((seed[0] / 2 ** 32) * below) | 0;
 }
 
 interface Heap {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BROWSERS, runInPage } from "../support/browsers.mjs";
+import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
 
 const EXPECTED = {
   isAbove: true,
@@ -11,7 +11,8 @@ const EXPECTED = {
 };
 
 for (const browser of BROWSERS) {
-  test(`in ${browser}, a tensor above 4 GiB round-trips, shared or not`, async () => {
+  const skip = browserMissing(browser);
+  test(`in ${browser}, a tensor above 4 GiB round-trips, shared or not`, { skip }, async () => {
     const results = await runInPage("/tests/browser/memory64.page.js", { browser, isolated: true });
     assert.deepEqual(results, [EXPECTED, EXPECTED]);
   });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BROWSERS, runInPage } from "../support/browsers.mjs";
+import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
 
 const EXPECTED = {
   run: [[1, 2, 3], 0, "USE_AFTER_RELEASE"],
@@ -16,7 +16,8 @@ const EXPECTED = {
 };
 
 for (const browser of BROWSERS) {
-  test(`the API in ${browser}`, async (t) => {
+  const skip = browserMissing(browser);
+  test(`the API in ${browser}`, { skip }, async (t) => {
     const seen = await runInPage("/tests/browser/pool.page.js", { browser });
     for (const [name, expected] of Object.entries(EXPECTED)) {
       await t.test(name, () => assert.deepEqual(seen[name], expected));

@@ -1,13 +1,18 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { BROWSERS, runInPage } from "../support/browsers.mjs";
+import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
 import { ALL_WELL } from "../support/threads.mjs";
 
 for (const browser of BROWSERS) {
-  test(`in ${browser}, four workers rent from one growing memory, and a terminated one stops nobody`, async () => {
-    assert.deepEqual(
-      await runInPage("/tests/browser/workers.page.js", { browser, isolated: true }),
-      ALL_WELL,
-    );
-  });
+  const skip = browserMissing(browser);
+  test(
+    `in ${browser}, four workers rent from one growing memory, and a terminated one stops nobody`,
+    { skip },
+    async () => {
+      assert.deepEqual(
+        await runInPage("/tests/browser/workers.page.js", { browser, isolated: true }),
+        ALL_WELL,
+      );
+    },
+  );
 }

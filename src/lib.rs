@@ -1,4 +1,7 @@
-//! A tensor allocator for WebAssembly linear memory.
+//! A tensor allocator for WebAssembly linear memory. Start at [`Pool`].
+//!
+// The manual's examples use `NativeMemory`, and `wasm-pack test` runs doctests too.
+#![cfg_attr(not(target_arch = "wasm32"), doc = include_str!("../docs/rust.md"))]
 #![no_std]
 
 extern crate alloc;

@@ -2,7 +2,7 @@ import { chmodSync, copyFileSync, readdirSync, readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { build, transform, type BuildOptions, type Metafile, type Plugin } from "esbuild";
 import { ROOT, Stop } from "../setup/commands.mjs";
-import { at, ENTRIES, hasSource, type Entry } from "./layout.js";
+import { at, ENTRIES, type Entry } from "./layout.js";
 import { write } from "./step.js";
 
 const WASM = at("build/wasm/tensorheap_bg.wasm");
@@ -101,6 +101,6 @@ async function bundleCommand(): Promise<void> {
 export async function bundle(): Promise<void> {
   await bundleForBrowsers();
   await bundleForNode();
-  if (hasSource("cli/main")) await bundleCommand();
+  await bundleCommand();
   copyFileSync(WASM, at("pkg/tensorheap.wasm"));
 }

@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { ROOT } from "../setup/commands.mjs";
 
@@ -13,18 +12,14 @@ export interface Entry {
   nodeOnly?: true;
 }
 
-export const hasSource = (source: string): boolean => existsSync(at(`pkg-template/${source}.ts`));
-
 /** The modules that `exports` in package.json points to. */
-export const ENTRIES: Entry[] = (
-  [
-    { name: "index", source: "index" },
-    { name: "slim", source: "slim" },
-    { name: "jax-js", source: "jax-js/index" },
-    { name: "jax-js-register", source: "jax-js/register", nodeOnly: true },
-    // Not exported: the entry above hands it to Node.
-    { name: "jax-js-hooks", source: "jax-js/hooks", nodeOnly: true },
-    { name: "jax-js-plugin", source: "jax-js/plugin", nodeOnly: true },
-    { name: "tfjs", source: "tfjs/index" },
-  ] satisfies Entry[]
-).filter(({ source }) => hasSource(source));
+export const ENTRIES: Entry[] = [
+  { name: "index", source: "index" },
+  { name: "slim", source: "slim" },
+  { name: "jax-js", source: "jax-js/index" },
+  { name: "jax-js-register", source: "jax-js/register", nodeOnly: true },
+  // Not exported: the entry above hands it to Node.
+  { name: "jax-js-hooks", source: "jax-js/hooks", nodeOnly: true },
+  { name: "jax-js-plugin", source: "jax-js/plugin", nodeOnly: true },
+  { name: "tfjs", source: "tfjs/index" },
+];

@@ -11,7 +11,7 @@ export async function buildPackage(parts: { types: boolean; viewer: boolean }): 
   const inputs = ["pkg-template", "build/wasm", "scripts/build", "package.json", "tsconfig.json"];
   inputs.push("package-lock.json");
 
-  const bundles = ["pkg/esm", "pkg/node", "pkg/tensorheap.wasm"];
+  const bundles = ["pkg/esm", "pkg/node", "pkg/cli.js", "pkg/tensorheap.wasm"];
   await step("Bundling the JavaScript", inputs, bundles, bundle);
   if (parts.types) {
     await step("Writing the type declarations", inputs, ["pkg/types"], async () => {

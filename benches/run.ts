@@ -5,7 +5,6 @@ import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
-import { format, resolveConfig } from "prettier";
 import { at } from "../scripts/build/layout.js";
 import { main, say, Stop } from "../scripts/setup/commands.mjs";
 import { chart } from "./allocators/chart.js";
@@ -60,7 +59,7 @@ await main(async () => {
   console.log(text);
   if (values.traces || values["node-only"]) return;
   const page = readFileSync(PAGE, "utf8").replace(FIGURES, () => `\n\n${text}\n\n`);
-  writeFileSync(PAGE, await format(page, { ...(await resolveConfig(PAGE)), filepath: PAGE }));
+  writeFileSync(PAGE, page);
   writeFileSync(at("docs/images/performance.svg"), chart(runs[0]));
   say("Wrote docs/performance.md and its chart");
 });

@@ -2,7 +2,7 @@
 import { Tensor, type InferenceSession } from "onnxruntime-web";
 import type { Pool } from "tensorheap";
 
-/** The unit vector of one row of token ids. `pool` must have been made with `shared: true`. */
+/** The unit vector of one row of token ids. `pool` must be shared, or never grow. */
 export function embed(pool: Pool, model: InferenceSession, ids: number[]): Promise<Float32Array> {
   return pool.run(async (session) => {
     const shape = [1, ids.length];

@@ -45,6 +45,13 @@ test("a pool that is not shared may not", async () => {
   assert.equal(pool.stats().liveCount, 0);
 });
 
+test("a pool that takes all its bytes at once need not be shared", async () => {
+  const pool = createPool({ initialBytes: 9 * 2 ** 20, maxBytes: 9 * 2 ** 20 });
+  const pending = embed(pool, model, ids);
+  pool.run((other) => void other.zeros("uint8", [8 * 2 ** 20]));
+  assert.deepEqual(await pending, expected);
+});
+
 test("the feeds of a request that is cancelled are not reused until its run settles", async () => {
   const [pool, spy] = [createPool({ shared: true }), watched()];
   const pending = embed(pool, spy, ids);

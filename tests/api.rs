@@ -58,7 +58,9 @@ fn a_memory_fills_copies_and_reads() {
     let start = memory.grow(2).unwrap() * PAGE;
     assert!(memory.size_bytes() >= start + 2 * PAGE);
     let at = start + PAGE - 4;
-    memory.slices_mut([at..at + 4]).unwrap()[0].copy_from_slice(&[1, 2, 3, 4]);
+    let [low, high] = memory.slices_mut([at..at + 2, at + 2..at + 4]).unwrap();
+    low.copy_from_slice(&[1, 2]);
+    high.copy_from_slice(&[3, 4]);
     memory.copy(at..at + 4, at + 2);
     memory.copy(at + 1..at + 4, at);
     memory.fill(at + 7..at + 8, 9);

@@ -86,6 +86,7 @@ class Program extends Shadow {
     this.close(session);
     session.finish();
     await session.done;
+    assert.deepEqual(session.disposed, session.adopted.reverse());
     await this.settle();
   }
 
@@ -121,7 +122,7 @@ function typedShape(bytes, choice) {
 const OPERATIONS = {
   open(p, { b, bytes }) {
     const maxBytes = b % 3 === 0 ? 4 * bytes : undefined;
-    const session = { maxBytes: maxBytes ?? Infinity };
+    const session = { maxBytes: maxBytes ?? Infinity, adopted: [], disposed: [] };
     p.attempt(() => {
       if (b % 2 === 0) session.real = p.pool.session({ maxBytes });
       else {
@@ -137,7 +138,14 @@ const OPERATIONS = {
     if (!session) return;
     p.close(session);
     session.real.close();
+    assert.deepEqual(session.disposed, session.adopted.reverse());
     fails("SESSION_CLOSED", () => session.real.malloc(1));
+  },
+  use(p, step) {
+    const session = pick(p.sessions.slice(1), step);
+    const resource = { dispose: () => session.disposed.push(resource) };
+    session?.adopted.push(session.real.use(resource));
+    if (step.b % 3 === 0) session?.real.disown(session.adopted.shift());
   },
   empty(p, step) {
     const [owner, { options = {} }] = [pick(p.sessions, step), step];
@@ -264,6 +272,13 @@ const OPERATIONS = {
     if (handle !== block.handle) p.dead.push(handle);
     p.drop(block, 1);
   },
+  dispose(p, step) {
+    const block = pick(p.live("tensor", "workspace", "member", "region", "binding"), step);
+    if (!block) return;
+    block.handle[Symbol.dispose]();
+    if (!block.ignoresDispose) p.drop(block, 1);
+    block.ignoresDispose = true;
+  },
   view(p, step) {
     const block = p.counted(step);
     if (!block) return;
@@ -276,7 +291,8 @@ const OPERATIONS = {
     const block = pick(p.live("tensor", "workspace", "member", "region", "binding"), step);
     const target = pick(p.sessions, { a: step.b });
     const judge = () => assert.notEqual(target.maxBytes, Infinity);
-    if (block && p.attempt(() => block.handle.moveTo(target.real), judge)) block.owner = target;
+    if (!block || !p.attempt(() => block.handle.moveTo(target.real), judge)) return;
+    Object.assign(block, { owner: target, ignoresDispose: true });
   },
   resize(p, step) {
     const block = p.counted(step);

@@ -73,12 +73,12 @@ pub fn place(
     })
 }
 
-/// Enough for about a second on a large graph, and less on a small one. A caller who names a
+/// Enough for a second or two on a large graph, and less on a small one. A caller who names a
 /// capacity gets nothing if the search fails, so that search is longer.
 fn default_steps(buffer_count: usize, has_capacity: bool) -> u64 {
     const MILLION: u64 = 1_000_000;
     let count = buffer_count as u64;
-    let quick = (10 * MILLION + count * MILLION / 2).min(250 * MILLION + count * 5000);
+    let quick = (10 * MILLION + count * MILLION / 2).min(170 * MILLION + count * 5000);
     if has_capacity {
         (25 * quick).min(2500 * MILLION)
     } else {

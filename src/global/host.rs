@@ -2,7 +2,7 @@
 
 use core::{alloc::GlobalAlloc, arch::wasm32};
 
-use super::{large::LinearMemory, raw::Locked};
+use super::{growth::LinearMemory, raw::Locked};
 
 pub(super) type Host = Locked<ModuleMemory>;
 

@@ -1,71 +1,32 @@
-//! Blocks by address, and the pages and tables that the block manager needs for them.
+//! Blocks by address, and the tables that the block manager needs for them.
 
 use core::{alloc::Layout, ops::Range};
 
 use allocator_api2::alloc::Allocator;
 
-use super::accounts::{Accounts, MAX_PAGES};
+use super::{accounts::MAX_PAGES, growth::Growth};
 use crate::{
     MEMORY_PAGE_BYTES,
     blocks::{
-        GRANULE_BYTES, Heap, Id, MAX_GRANULES, NIL, Pages, Reach, Request, to_bytes, to_granules,
+        GRANULE_BYTES, Heap, Id, MAX_GRANULES, NIL, NoRoom, Pages, Reach, Request, to_bytes,
+        to_granules,
     },
 };
 
-/// The first pages, for the tables and the first small heap. Untouched, they are not resident.
-const FIRST_PAGES: u64 = 32;
+/// The first pages, for what may outlive a model. Untouched, they are not resident.
+const FIRST_PAGES: u64 = 64;
 
-/// The first pages take no more than this part of a budget, and the tables this part of them.
-const SHARE: u64 = 8;
+/// The first pages take no more than this part of a budget.
+const BUDGET_SHARE: u64 = 8;
+
+/// A short block takes no more than this part of the low heap.
+const LOW_SHARE: u32 = 8;
+
+/// Granules that hold the first tables of both heaps.
+const MIN_AREA_SIZE: u32 = 128;
 
 /// Enough nodes for one request, and then for the block that lets the tables grow.
 const SPARE_NODES: usize = 10;
-
-/// One request's access to the memory, within the budget.
-pub(super) struct Growth<'a> {
-    memory: &'a dyn LinearMemory,
-    accounts: &'a Accounts,
-    /// Whether the last refusal was the budget's.
-    pub(super) hit_budget: bool,
-}
-
-/// [`Pages`] that are shared, and lie in this program's address space.
-pub(super) trait LinearMemory {
-    /// The address of page 0: a multiple of the page size.
-    fn origin(&self) -> usize;
-    fn page_count(&self) -> u64;
-    /// Returns the index of the first new page.
-    fn add_pages(&self, count: u64) -> Option<u64>;
-}
-
-impl<'a> Growth<'a> {
-    #[inline]
-    pub(super) fn new(memory: &'a dyn LinearMemory, accounts: &'a Accounts) -> Self {
-        Self {
-            memory,
-            accounts,
-            hit_budget: false,
-        }
-    }
-}
-
-impl Pages for Growth<'_> {
-    fn page_count(&self) -> u64 {
-        self.memory.page_count()
-    }
-
-    fn add_pages(&mut self, count: u64) -> Option<u64> {
-        self.hit_budget = self.accounts.pages_left().is_some_and(|left| count > left);
-        let fits = |first_page: u64| first_page.saturating_add(count) <= MAX_PAGES;
-        if self.hit_budget || !fits(self.page_count()) {
-            return None;
-        }
-        // Another thread may have grown the memory since it was measured.
-        let first_page = self.memory.add_pages(count).filter(|&page| fits(page))?;
-        self.accounts.note_growth(count);
-        Some(first_page)
-    }
-}
 
 /// Addresses that are given away for ever. Only this file makes one, and never twice.
 pub(super) struct Area(Range<usize>);
@@ -93,7 +54,12 @@ pub(super) struct Grant {
 }
 
 pub(super) struct Blocks<A: Tables> {
-    heap: Heap<(), A>,
+    /// A fixed range in the first pages, for short blocks while it has room. In `main` they would
+    /// fill the gaps between one model's weights, and split the hole when that model goes.
+    low: Heap<(), A>,
+    main: Heap<(), A>,
+    /// The granule at which `main` starts.
+    main_start: u32,
     origin: usize,
     tables: A,
     /// The size of the tables' newest area, in granules.
@@ -101,22 +67,30 @@ pub(super) struct Blocks<A: Tables> {
 }
 
 impl<A: Tables> Blocks<A> {
-    /// Takes the first pages. What the tables leave of them is the only free block.
+    /// Takes the first pages: a sixteenth for the tables and half for `low`. The rest is the only
+    /// free block of `main`.
     pub(super) fn new(growth: &mut Growth) -> Option<Self> {
         let budget_pages = growth.accounts.pages_left().unwrap_or(MAX_PAGES);
-        let wanted = (budget_pages / SHARE).clamp(1, FIRST_PAGES);
+        let wanted = (budget_pages / BUDGET_SHARE).clamp(1, FIRST_PAGES);
         let (first_page, count) = [wanted, 1]
             .into_iter()
             .find_map(|count| Some((growth.add_pages(count)?, count)))?;
         let granules = |pages| (pages * MEMORY_PAGE_BYTES / GRANULE_BYTES) as u32;
-        let (origin, area_size) = (growth.memory.origin(), granules(count) / SHARE as u32);
+        let origin = growth.memory.origin();
+        let area_size = (granules(count) / 16).max(MIN_AREA_SIZE);
         // A module without stack or data starts with no page, and address 0 is never handed out.
         let start = granules(first_page).max(1);
         let tables = A::new(Area(addresses(origin, start, area_size)));
-        let mut heap = Heap::new_in(tables, MAX_GRANULES).ok()?;
-        heap.start_with(start + area_size..granules(first_page + count), true);
+        let heap_over = |range, can_grow| {
+            let mut heap = Heap::new_in(tables, MAX_GRANULES).ok()?;
+            heap.start_with(range, can_grow);
+            Some(heap)
+        };
+        let main_start = granules(first_page) + area_size + granules(count) / 2;
         Some(Self {
-            heap,
+            low: heap_over(start + area_size..main_start, false)?,
+            main: heap_over(main_start..granules(first_page + count), true)?,
+            main_start,
             origin,
             tables,
             area_size,
@@ -124,33 +98,36 @@ impl<A: Tables> Blocks<A> {
     }
 
     pub(super) fn largest_free_bytes(&self) -> usize {
-        to_bytes(self.heap.largest_free_size()) as usize
+        to_bytes(self.main.largest_free_size()) as usize
+    }
+
+    fn is_short(&self, request: Request) -> bool {
+        request.padded_size() <= self.low.capacity() / LOW_SHARE
     }
 
     pub(super) fn allocate(&mut self, layout: Layout, growth: &mut Growth) -> Option<Grant> {
         let request = self.request(layout)?;
-        self.reserve_nodes(growth)?;
-        let high_water = self.heap.high_water();
-        let id = match request.align {
-            1 => self.heap.reuse(request.size),
-            _ => NIL,
-        };
-        let id = match id {
-            NIL => self.heap.allocate(request, growth).ok()?,
-            _ => id,
-        };
-        // What was never handed out is the block's end, or all of it and its alignment gap.
-        let used_size = (request.size).saturating_sub(self.heap.high_water() - high_water);
+        let mut rented = None;
+        if self.is_short(request) {
+            rented = rent(&mut self.low, |low| low.place(request, Reach::Owned));
+        }
+        if rented.is_none() {
+            self.reserve_nodes(growth)?;
+            rented = rent(&mut self.main, |main| main.allocate(request, growth));
+        }
+        let (start, used_size) = rented?;
         Some(Grant {
-            address: self.file(id),
+            address: self.address_of(start),
             used_bytes: layout.size().min(to_bytes(used_size) as usize),
         })
     }
 
     pub(super) fn free(&mut self, address: usize) {
-        let id = self.heap.withdraw_address(self.granule_at(address));
+        let start = self.granule_at(address);
+        let heap = self.heap_at(start);
+        let id = heap.withdraw_address(start);
         if id != NIL {
-            self.heap.free(id);
+            heap.free(id);
         }
     }
 
@@ -162,26 +139,36 @@ impl<A: Tables> Blocks<A> {
         layout: Layout,
         growth: &mut Growth,
     ) -> Option<usize> {
-        let request = self.request(layout)?;
-        let id = self.heap.find_address(self.granule_at(address));
-        if id == NIL {
-            return None;
-        }
-        let fits_already = request.size <= self.heap[id].size();
-        if self.reserve_nodes(growth).is_none() {
-            return fits_already.then_some(address);
-        }
-        if self.heap.resize(id, request.size, Reach::Touched).is_ok() {
-            return Some(address);
-        }
-        // A copy is paid for once, but a memory that has grown never shrinks.
-        if let Ok(moved) = self.heap.place(request, Reach::Touched) {
-            return Some(self.file(moved));
-        }
-        if self.heap.resize_growing(id, request.size, growth).is_ok() {
+        let (start, request) = (self.granule_at(address), self.request(layout)?);
+        let heap = self.heap_at(start);
+        let id = Some(heap.find_address(start)).filter(|&id| id != NIL)?;
+        let fits_already = request.size <= heap[id].size();
+        let stays = if start < self.main_start {
+            self.is_short(request) && self.low.resize(id, request.size, Reach::Owned).is_ok()
+        } else if self.reserve_nodes(growth).is_none() {
+            false
+        } else if self.main.resize(id, request.size, Reach::Touched).is_ok() {
+            true
+        } else {
+            // A copy is paid for once, but a memory that has grown never shrinks.
+            let moved = rent(&mut self.main, |main| main.place(request, Reach::Touched));
+            if let Some((start, _)) = moved {
+                return Some(self.address_of(start));
+            }
+            self.main.resize_growing(id, request.size, growth).is_ok()
+        };
+        if stays || fits_already {
             return Some(address);
         }
         Some(self.allocate(layout, growth)?.address)
+    }
+
+    fn heap_at(&mut self, start: u32) -> &mut Heap<(), A> {
+        if start < self.main_start {
+            &mut self.low
+        } else {
+            &mut self.main
+        }
     }
 
     fn request(&self, layout: Layout) -> Option<Request> {
@@ -196,25 +183,36 @@ impl<A: Tables> Blocks<A> {
     /// Makes sure that a request has its nodes. The tables grow into blocks of the heap itself, so
     /// that they need no new page while any large hole is left.
     fn reserve_nodes(&mut self, growth: &mut Growth) -> Option<()> {
-        while self.heap.reserve(SPARE_NODES).is_err() {
+        while self.main.reserve(SPARE_NODES).is_err() {
             let size = (2 * self.area_size).min(MAX_GRANULES);
-            let id = self.heap.allocate(Request::of(size), growth).ok()?;
-            let area = addresses(self.origin, self.heap[id].start(), size);
+            let id = self.main.allocate(Request::of(size), growth).ok()?;
+            let area = addresses(self.origin, self.main[id].start(), size);
             self.tables.add(Area(area));
             self.area_size = size;
         }
         Some(())
     }
 
-    fn file(&mut self, id: Id) -> usize {
-        let start = self.heap[id].start();
-        self.heap.file_address(id, start);
-        self.origin + to_bytes(start) as usize
+    fn address_of(&self, granule: u32) -> usize {
+        self.origin + to_bytes(granule) as usize
     }
 
     fn granule_at(&self, address: usize) -> u32 {
         ((address - self.origin) as u64 / GRANULE_BYTES) as u32
     }
+}
+
+/// Files the block that `take` rents. Returns its start, and how much of it was handed out before.
+fn rent<A: Tables>(
+    heap: &mut Heap<(), A>,
+    take: impl FnOnce(&mut Heap<(), A>) -> Result<Id, NoRoom>,
+) -> Option<(u32, u32)> {
+    let high_water = heap.high_water();
+    let id = take(heap).ok()?;
+    let (start, size) = (heap[id].start(), heap[id].size());
+    heap.file_address(id, start);
+    // What was never handed out is the block's end, or all of it and its alignment gap.
+    Some((start, size.saturating_sub(heap.high_water() - high_water)))
 }
 
 fn addresses(origin: usize, start: u32, size: u32) -> Range<usize> {

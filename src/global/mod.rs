@@ -1,13 +1,13 @@
 //! A global allocator for Rust runtimes.
 //!
 //! ```text
-//!  | tables | first small heap | block | hole | block | small heap | block | free tail |
-//!   `-- the first pages grown --'
+//!  | tables | short blocks | first small heap | block | hole | small heap | block | free tail |
+//!   `-------- the first pages grown ---------'
 //! ```
 //!
 //! talc serves small objects, and the block manager serves the rest and talc's heaps. What outlives
-//! a model must not split the hole that the model leaves, so the things that last for ever lie
-//! below all blocks, and small objects go there whenever they fit.
+//! a model must not split the hole that the model leaves, so the tables lie below all weights,
+//! and so do small objects and short blocks whenever they fit.
 
 // Where the system's allocator serves, only tests reach the policy.
 #![cfg_attr(
@@ -17,6 +17,7 @@
 
 mod accounts;
 mod exports;
+mod growth;
 #[cfg_attr(
     any(not(target_arch = "wasm32"), target_os = "emscripten"),
     path = "system.rs"

@@ -12,7 +12,8 @@ use talc::{cell::TalcCell, source::Manual, wasm::WasmBinning};
 use super::{
     GlobalHeap,
     accounts::Accounts,
-    large::{Area, Blocks, Grant, Growth, LinearMemory, Tables},
+    growth::{Growth, LinearMemory},
+    large::{Area, Blocks, Grant, Tables},
     small::{SmallHeaps, is_small},
 };
 

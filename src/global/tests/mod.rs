@@ -10,7 +10,7 @@ use std::{
     vec::Vec,
 };
 
-use super::{GlobalStats, large::LinearMemory, raw::Locked};
+use super::{GlobalStats, growth::LinearMemory, raw::Locked};
 use model::PAGE;
 
 struct TestMemory {

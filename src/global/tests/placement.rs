@@ -3,7 +3,6 @@
 use std::{
     alloc::{GlobalAlloc, Layout},
     sync::atomic::Ordering::Relaxed,
-    vec::Vec,
 };
 
 use super::{
@@ -31,10 +30,28 @@ fn small_survivors_do_not_split_the_hole_that_a_model_leaves() {
 
     let capacity_bytes = heap.accounts.stats().capacity_bytes;
     model
-        .alloc(capacity_bytes as usize - 2 * MIB, 1, false)
+        .alloc(capacity_bytes as usize - 4 * MIB, 1, false)
         .unwrap();
     assert_eq!(heap.accounts.stats().capacity_bytes, capacity_bytes);
     survivors.drain();
+}
+
+#[test]
+fn short_blocks_of_one_model_do_not_split_the_hole_that_another_leaves() {
+    let heap = heap_in(256 * MIB);
+    let mut models = [Model::new(&heap, 0), Model::new(&heap, 1)];
+    for model in &mut models {
+        model.alloc(40 * KIB, 4, false).unwrap();
+        // A loader's scratch space leaves a gap between the weights, which fits the block above.
+        for bytes in [16 * MIB, 50 * KIB, 16 * MIB] {
+            model.alloc(bytes, 4, false).unwrap();
+        }
+        model.free(2);
+    }
+    models[0].drain();
+    let capacity_bytes = heap.accounts.stats().capacity_bytes;
+    models[0].alloc(32 * MIB, 4, false).unwrap();
+    assert_eq!(heap.accounts.stats().capacity_bytes, capacity_bytes);
 }
 
 #[test]
@@ -47,12 +64,12 @@ fn small_objects_fill_a_budget_and_give_it_back() {
     model.free(0);
     model.alloc(1000, 8, false).expect("the room just freed");
     model.drain();
-    model.alloc(30 * MIB, 1, true).unwrap();
+    model.alloc(28 * MIB, 1, true).unwrap();
 }
 
 #[test]
 fn a_small_object_takes_a_block_when_no_heap_fits() {
-    let heap = heap_in(4 * MIB);
+    let heap = heap_in(8 * MIB);
     let mut model = Model::new(&heap, 0);
     while model.alloc(4096, 1, false).is_some() {}
     let hole = model.live[7].start.addr();
@@ -66,7 +83,7 @@ fn a_small_object_takes_a_block_when_no_heap_fits() {
 
 #[test]
 fn the_tables_grow_into_holes_when_the_memory_is_full() {
-    let heap = heap_in(130 * MIB);
+    let heap = heap_in(132 * MIB);
     let mut model = Model::new(&heap, 0);
     model.alloc(128 * MIB, 1, false).unwrap();
     model.drain();
@@ -84,8 +101,10 @@ fn realloc_stays_in_place_unless_moving_saves_memory() {
     assert_eq!(model.realloc(0, 1), small);
     model.drain();
 
-    let first = model.alloc(4096, 4, false);
-    for bytes in [5000, MIB, 20 * MIB, 8 * KIB, 20 * MIB] {
+    let short = model.alloc(4096, 4, false);
+    assert_eq!(model.realloc(0, 100 * KIB), short);
+    let first = model.realloc(0, 500 * KIB);
+    for bytes in [MIB, 20 * MIB, 8 * KIB, 20 * MIB] {
         assert_eq!(model.realloc(0, bytes), first);
     }
     model.alloc(MIB, 4, false).unwrap();
@@ -123,11 +142,9 @@ fn a_failure_says_what_refused_it() {
         model.audit(stats);
         (stats.failed_on_budget, stats.failed_largest_free_bytes)
     };
-    let mut others = Vec::new();
     for (bytes, align) in [(64 * MIB, 1), (isize::MAX as usize, 1), (1, 1 << 62)] {
-        others.push(failure_of(bytes, align));
+        assert_eq!(failure_of(bytes, align), (false, 0));
     }
-    assert_eq!(others, [(false, 0); 3]);
     heap.accounts.set_max_bytes(16 * MIB as u64);
     assert_eq!(failure_of(15 * MIB, 1), (true, 0));
 

@@ -5,7 +5,7 @@ import { spansAt, type Holder, type Scene } from "./scene.js";
 import { blockTitle, framesOf, holderTitle, shown } from "./words.js";
 
 const MOST_ROWS = 50;
-const MOST_BLOCKS = 8;
+const MOST_BLOCKS = 6;
 
 interface Row {
   first: Holder;

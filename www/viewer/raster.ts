@@ -4,6 +4,7 @@ import { argMax, type Scene } from "./scene.js";
 
 /** Blocks this many pixels across get an edge, which sets them off from their neighbours. */
 const EDGED_PIXELS = 4;
+const EDGE_SHADE = 0.8;
 const DIMMED_ALPHA = 44;
 
 function packed([red, green, blue]: Rgb, shade: number, alpha: number): number {
@@ -64,7 +65,8 @@ export class Raster {
       const dimmed = lit !== undefined && !lit.has(holder[i]!);
       let top = Math.max(Math.round(high), 0);
       let bottom = Math.min(Math.round(low), height);
-      if (top === bottom) {
+      const thin = top === bottom;
+      if (thin) {
         if (dimmed) continue;
         top = Math.min(top, height - 1);
         bottom = top + 1;
@@ -73,7 +75,9 @@ export class Raster {
         thinUntil[top] = right;
       }
       const colour = sessionColour(scene.holders[holder[i]!]!.session);
-      this.#fill(i, left, right, top, bottom, colour, dimmed);
+      // A thin block may cover its neighbour's edge, so it takes an edge's shade.
+      const shade = thin && lit === undefined ? EDGE_SHADE : 1;
+      this.#fill(i, left, right, top, bottom, colour, shade, dimmed);
     }
   }
 
@@ -84,10 +88,11 @@ export class Raster {
     top: number,
     bottom: number,
     colour: Rgb,
+    shade: number,
     dimmed: boolean,
   ): void {
     const alpha = dimmed ? DIMMED_ALPHA : 255;
-    const [body, edge] = [packed(colour, 1, alpha), packed(colour, 0.8, alpha)];
+    const [body, edge] = [packed(colour, shade, alpha), packed(colour, EDGE_SHADE, alpha)];
     const [pixels, spans, width] = [this.#pixels, this.#spans, this.image.width];
     const tall = bottom - top >= EDGED_PIXELS;
     const wide = right - left >= EDGED_PIXELS;

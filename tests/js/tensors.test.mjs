@@ -348,6 +348,19 @@ test("resize works in place where it can, and keeps the leading bytes", () => {
   assertBalanced(pool);
 });
 
+test("ptr and data follow a resize that moves a plain rental of reused bytes", () => {
+  for (const rent of [RENTALS.empty, RENTALS.workspace]) {
+    const pool = createPool();
+    rent(pool.root, 4096).release();
+    const tensor = rent(pool.root, 4096);
+    tensor.data.fill(1);
+    const neighbour = filled(pool.root, 8192, 2);
+    assertDisjoint([tensor.resize([8192]), neighbour]);
+    assertAll(bytesAt(pool, tensor.ptr, 4096), 1);
+    assert.equal(tensor.data.byteOffset, tensor.ptr);
+  }
+});
+
 test("resize keeps the alignment and the guards", () => {
   const pool = createPool();
   const tensor = filled(pool.root, 10, 1, { alignment: 4096, guard: true });

@@ -74,7 +74,7 @@ impl fmt::Display for Error {
             Self::InvalidArgument(why) => f.write_str(why),
             Self::OutOfMemory(s) => {
                 let cause = match s.limit {
-                    Limit::Pool => "the pool has no room",
+                    Limit::Pool => "the pool is at its limit, or its memory would not grow",
                     Limit::Session => "the session's budget has no room",
                     Limit::Region => "the region has no room",
                     Limit::Rentals => "too many rentals are live",
@@ -83,7 +83,7 @@ impl fmt::Display for Error {
                 };
                 write!(
                     f,
-                    "{cause}: {} bytes requested, {} live, largest hole {}, limit {}",
+                    "{cause}: {} bytes requested (padding and guards come on top), {} live, largest hole {}, limit {}",
                     s.requested_bytes, s.live_bytes, s.largest_free_bytes, s.max_bytes
                 )
             }

@@ -31,9 +31,11 @@ export interface Wishes {
 
 const NO_WISHES: Wishes = { label: undefined, alignment: 64, flags: 0 };
 
-export function checkedWishes(options: unknown): Wishes {
+export const RENT_OPTIONS = ["label", "alignment", "guard"];
+
+export function checkedWishes(options: unknown, known = RENT_OPTIONS): Wishes {
   if (options === undefined) return NO_WISHES;
-  const { label, alignment = 64, guard } = checkedFields(options, "options");
+  const { label, alignment = 64, guard } = checkedOptions(options, known);
   const isPowerOfTwo =
     typeof alignment === "number" &&
     alignment >= 1 &&
@@ -54,6 +56,17 @@ export function checkedFields(value: unknown, name: string): Record<string, unkn
     return value as Record<string, unknown>;
   }
   throw invalid(`${name} must be an object; got ${describe(value)}`);
+}
+
+/** A misspelt option is refused, since ignoring it would silently drop a budget or a guard. */
+export function checkedOptions(value: unknown, known: readonly string[]): Record<string, unknown> {
+  const options = checkedFields(value, "options");
+  for (const name of Object.keys(options)) {
+    if (!known.includes(name)) {
+      throw invalid(`${describe(name)} is not an option here; there are ${known.join(", ")}`);
+    }
+  }
+  return options;
 }
 
 export function checkedBytes(value: unknown, name: string): number {

@@ -70,6 +70,8 @@ export class Owner {
 
 /** Something that ends once, and with it the handles that refer to it. */
 export interface Scope {
+  /** Ends the sentence "the tensor was released". */
+  readonly how?: string;
   ended: boolean;
   endSite: string | undefined;
 }

@@ -55,24 +55,41 @@ export function outOfMemory(
     sessions: `a pool holds at most ${MAX_SESSIONS} open sessions`,
     bookkeeping: `${noRoom}: the memory for the pools' bookkeeping is full (${figures})`,
   }[limit];
+  const roomBytes = limit === "session" ? maxBytes - liveBytes : largestFreeBytes;
+  const seemsToFit = requestedBytes <= (liveBytes === 0 ? maxBytes : roomBytes);
+  const isAboutBytes = cause === undefined && ["pool", "session", "region"].includes(limit);
+  const advice =
+    isAboutBytes && seemsToFit
+      ? ". Padding, alignment and guards take room too"
+      : limit === "pool" &&
+          maxBytes > 2 ** 31 &&
+          maxBytes < 2 ** 32 &&
+          requestedBytes + liveBytes > 2 ** 32
+        ? ". Past 4 GiB, use memory64 or createPoolGroup"
+        : "";
   const suspects = limit === "session" ? [owner] : limit === "region" ? [] : core.owners.values();
   const details = { requestedBytes, liveBytes, largestFreeBytes, maxBytes, cause };
   return new TensorHeapError(
     "OUT_OF_MEMORY",
-    preface + summary + largestHolders(core, suspects),
+    preface + summary + advice + largestHolders(core, suspects),
     details,
   );
 }
 
 function largestHolders(core: Core, owners: Iterable<Owner>): string {
   let largest: { owner: Owner; bytes: number }[] = [];
+  const rest = { count: 0, bytes: 0 };
   for (const owner of owners) {
     const bytes = core.raw.sessionUsedBytes(owner.slot);
+    rest.count += Math.sign(bytes);
+    rest.bytes += bytes;
     if (bytes > (largest[NAMED_SESSIONS - 1]?.bytes ?? 0)) {
       largest = [...largest, { owner, bytes }].sort(largestFirst).slice(0, NAMED_SESSIONS);
     }
   }
   const lines = largest.map(({ owner, bytes }) => {
+    rest.count -= 1;
+    rest.bytes -= bytes;
     const holdings = holdingsOf(core, owner, EXAMINED_RENTALS).slice(0, NAMED_LABELS);
     const named = holdings.map(({ label, site, count, bytes }) => {
       const where = site === undefined ? "" : `, rented at ${site.split("\n")[0]}`;
@@ -80,6 +97,8 @@ function largestHolders(core: Core, owners: Iterable<Owner>): string {
     });
     return `\n  ${owner.name}: ${formatBytes(bytes)}${named.join("")}`;
   });
+  if (rest.count > 0)
+    lines.push(`\n  ${rest.count} more open sessions: ${formatBytes(rest.bytes)}`);
   return lines.length === 0 ? "" : `\nLargest holders:${lines.join("")}`;
 }
 
@@ -108,9 +127,9 @@ export function useAfterRelease(
   scope?: Scope,
 ): TensorHeapError {
   const { owner } = lease;
-  const ended = scope?.ended ? scope : lease.ended ? lease : undefined;
+  const ended: Scope | undefined = scope?.ended ? scope : lease.ended ? lease : undefined;
   const how = ended
-    ? ""
+    ? (ended.how ?? "")
     : owner.core.disposed
       ? " when its pool was disposed"
       : ` when ${owner.name} closed`;

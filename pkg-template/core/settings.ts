@@ -1,7 +1,7 @@
 /** From `createPool`'s options to a memory and the heap's bounds in it. */
 import { invalid, TensorHeapError } from "../errors.js";
 import { describe, formatBytes } from "../text.js";
-import { checkedFields, checkedFlag, optionalBytes } from "./arguments.js";
+import { checkedFlag, checkedOptions, optionalBytes } from "./arguments.js";
 import {
   addressableBytes,
   bufferReaching,
@@ -48,25 +48,25 @@ export interface Settings {
   readonly debug: boolean;
 }
 
+const OPTIONS: (keyof PoolOptions)[] = [
+  "maxBytes",
+  "initialBytes",
+  "shared",
+  "memory64",
+  "memory",
+  "heapBase",
+  "heapEnd",
+  "compact",
+  "debug",
+];
+
 function roundUp(bytes: number, unitBytes: number): number {
   return Math.ceil(bytes / unitBytes) * unitBytes;
 }
 
 export function checkedSettings(options: unknown): Settings {
-  const {
-    maxBytes,
-    initialBytes,
-    shared,
-    memory64,
-    memory,
-    heapBase,
-    heapEnd,
-    compact,
-    debug,
-    ...rest
-  } = checkedFields(options, "options");
-  const [unknown] = Object.keys(rest);
-  if (unknown !== undefined) throw invalid(`${describe(unknown)} is not an option of a pool`);
+  const { maxBytes, initialBytes, shared, memory64, memory, heapBase, heapEnd, compact, debug } =
+    checkedOptions(options, OPTIONS);
   if (memory !== undefined && !isMemory(memory)) {
     throw invalid(`memory must be a WebAssembly.Memory; got ${describe(memory)}`);
   }
@@ -134,13 +134,18 @@ export function memoryFor(settings: Settings): WebAssembly.Memory {
   // The heap's start may be moved up within its page, to align a first rental.
   const maxPages = pagesFor(heapEnd ?? roundUp(start, PAGE_BYTES) + maxBytes);
   const unsupported = (kind: string, cause?: unknown): TensorHeapError =>
-    new TensorHeapError("UNSUPPORTED", `this engine cannot create ${kind} memory`, { cause });
+    new TensorHeapError("UNSUPPORTED", `this engine cannot create ${kind}`, { cause });
   let memory: WebAssembly.Memory;
   try {
     memory = createMemory(pagesFor(heapEnd ?? start + initialBytes), maxPages, shared, memory64);
   } catch (cause) {
     if (cause instanceof TypeError && (memory64 || shared)) {
-      throw unsupported(memory64 ? "a 64-bit (memory64)" : "a shared", cause);
+      throw unsupported(
+        memory64
+          ? "a 64-bit memory, as Node 26 and current browsers can. Without memory64, createPoolGroup gets past 4 GiB"
+          : "a shared memory",
+        cause,
+      );
     }
     throw outOfMemory(
       `the engine refused a memory of up to ${formatBytes(maxPages * PAGE_BYTES)}. Lower maxBytes, ` +
@@ -148,6 +153,6 @@ export function memoryFor(settings: Settings): WebAssembly.Memory {
       cause,
     );
   }
-  if (shared && !isShared(memory.buffer)) throw unsupported("a shared");
+  if (shared && !isShared(memory.buffer)) throw unsupported("a shared memory");
   return memory;
 }

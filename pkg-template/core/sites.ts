@@ -3,22 +3,37 @@ import { inert } from "../text.js";
 /** A public method. Its frame and the package's frames above it are left out of a call site. */
 export type Entry = (...args: never[]) => unknown;
 
-/** A runtime's wrapper is often the nearest caller, so a few more are kept. */
+/** The nearest caller is often a helper, so a few more are kept. */
 const KEPT_FRAMES = 4;
+/** Enough to get through a runtime's own frames. */
+const CAPTURED_FRAMES = 40;
 
-/** Where the caller's code called `entry`, then that code's callers, one a line. */
+interface StackControl {
+  stackTraceLimit?: number;
+  captureStackTrace?(holder: object, entry: Entry): void;
+}
+
+function stackAbove(entry: Entry): unknown {
+  const control: StackControl = Error;
+  const limit = control.stackTraceLimit;
+  // `Reflect.set` does not throw where the built-ins are frozen.
+  Reflect.set(control, "stackTraceLimit", CAPTURED_FRAMES);
+  const holder = new Error();
+  control.captureStackTrace?.(holder, entry);
+  Reflect.set(control, "stackTraceLimit", limit);
+  return holder.stack;
+}
+
+/** The app's frames that led to `entry`, nearest first and one a line; failing that, libraries'. */
 export function callSite(entry: Entry): string | undefined {
-  const holder: { stack?: unknown } = new Error();
-  (Error as { captureStackTrace?: (holder: object, entry: Entry) => void }).captureStackTrace?.(
-    holder,
-    entry,
-  );
-  if (typeof holder.stack !== "string") return undefined;
-  const frames = holder.stack
+  const stack = stackAbove(entry);
+  if (typeof stack !== "string") return undefined;
+  const frames = stack
     .split("\n")
     .map((line) => line.trim().replace(/^at /, ""))
     .filter((frame) => /:\d+/.test(frame) && !frame.includes("node:"));
-  return frames.slice(0, KEPT_FRAMES).map(inert).join("\n") || undefined;
+  const own = frames.filter((frame) => !frame.includes("node_modules"));
+  return (own.length > 0 ? own : frames).slice(0, KEPT_FRAMES).map(inert).join("\n") || undefined;
 }
 
 /** A site as lines to end a message with. */

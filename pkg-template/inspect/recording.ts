@@ -1,4 +1,4 @@
-import { checkedFields, optionalBytes } from "../core/arguments.js";
+import { checkedOptions, optionalBytes } from "../core/arguments.js";
 import { rentalVisitor, type RentedBlock } from "../core/blocks.js";
 import type { Core, Owner, Watcher } from "../core/core.js";
 import { invalid } from "../errors.js";
@@ -20,7 +20,7 @@ export interface Recording {
 /** @internal */
 export function startRecording(core: Core, options: unknown): Recording {
   const maxBytes =
-    optionalBytes(checkedFields(options, "options").maxBytes, "maxBytes") ?? MAX_TRACE_BYTES;
+    optionalBytes(checkedOptions(options, ["maxBytes"]).maxBytes, "maxBytes") ?? MAX_TRACE_BYTES;
   if (maxBytes > MAX_TRACE_BYTES) {
     throw invalid(
       `maxBytes is ${maxBytes}, but a trace of more than ${MAX_TRACE_BYTES} could not be read back`,

@@ -1,4 +1,10 @@
-import { checkedFields, checkedFlag, checkedWishes, type RentOptions } from "../core/arguments.js";
+import {
+  checkedFields,
+  checkedFlag,
+  checkedWishes,
+  RENT_OPTIONS,
+  type RentOptions,
+} from "../core/arguments.js";
 import type { Owner } from "../core/core.js";
 import { failure, MAX_RENTALS } from "../core/failures.js";
 import { leaseFor, noteFor } from "../core/rentals.js";
@@ -30,7 +36,7 @@ export function rentGroup(owner: Owner, list: unknown, options: unknown, entry: 
   if (list.length > MAX_RENTALS) throw invalid(`a group has at most ${MAX_RENTALS} members`);
   const { packed, ...shared } = checkedFields(options, "options");
   const isPacked = checkedFlag(packed, "packed");
-  checkedWishes(shared);
+  checkedWishes(shared, [...RENT_OPTIONS, "packed"]);
   const members = Array.from({ length: list.length }, (_, index) => {
     const { dtype, shape, label, alignment, guard } = checkedFields(
       list[index] ?? null,

@@ -15,10 +15,14 @@ import {
 import { Container } from "./container.js";
 import { BORROWED, Tensor } from "./tensor.js";
 
+function newRound(): Scope {
+  return { how: " by resetDynamic()", ended: false, endSite: undefined };
+}
+
 /** A bump area. An item takes its size plus 32 bytes, rounded up to 512, and is 512-aligned. */
 export class Region extends Container {
   /** Shared by the dynamic items made since the last reset. */
-  #round: Scope = { ended: false, endSite: undefined };
+  #round: Scope = newRound();
 
   /** @internal */
   constructor(lease: Lease, byteLength: number) {
@@ -54,7 +58,7 @@ export class Region extends Container {
     const intact = lease.owner.core.raw.resetDynamic(lease.id);
     this.#round.ended = true;
     this.#round.endSite = site;
-    this.#round = { ended: false, endSite: undefined };
+    this.#round = newRound();
     if (!intact) throw failure(lease.owner);
   }
 

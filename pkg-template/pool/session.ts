@@ -4,6 +4,7 @@ import {
   checkedFields,
   checkedWishes,
   GUARD,
+  RENT_OPTIONS,
   isUint32,
   ZEROED,
   type RentOptions,
@@ -219,7 +220,7 @@ export class Session {
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       throw invalid(`signal must be an AbortSignal; got ${describe(signal)}`);
     }
-    const wishes = checkedWishes(options);
+    const wishes = checkedWishes(options, [...RENT_OPTIONS, "signal"]);
     const isGuarded = owner.core.debug || (wishes.flags & GUARD) !== 0;
     const dataBytes = layout ? bytes : wholePages(bytes);
     const lease = await acquire({

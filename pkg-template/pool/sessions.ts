@@ -1,10 +1,12 @@
 /** Opening sessions, and finding them again. */
-import { checkedFields, checkedLabel, optionalBytes } from "../core/arguments.js";
+import { checkedLabel, checkedOptions, optionalBytes } from "../core/arguments.js";
 import { Owner, poolDisposed, type Core } from "../core/core.js";
 import { failure } from "../core/failures.js";
 import { siteLines } from "../core/sites.js";
 import { ownerOf } from "./owners.js";
 import { Session } from "./session.js";
+
+const OPTIONS = ["label", "maxBytes"];
 
 interface Opened {
   /** Weak, since the pool may refer to the session, and both would then be kept for ever. */
@@ -22,7 +24,7 @@ function warnIfOpen(opened: Opened): void {
 }
 
 export function openSession(core: Core, options: unknown): Session {
-  const { label, maxBytes } = checkedFields(options, "options");
+  const { label, maxBytes } = checkedOptions(options, OPTIONS);
   const [name, budget] = [checkedLabel(label), optionalBytes(maxBytes, "maxBytes")];
   if (core.root.closing) throw poolDisposed();
   const slot = core.raw.openSession(budget ?? -1);

@@ -118,8 +118,8 @@ export class Tensor<D extends DType = DType> {
   }
 
   /** The elements, in a buffer of their own. */
-  copy(): DataOf[D] {
-    return this.data.slice() as DataOf[D];
+  copy(): ReturnType<DataOf[D]["slice"]> {
+    return this.data.slice() as never;
   }
 
   /** The references to this tensor's block, those of its views included. */

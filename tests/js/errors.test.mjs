@@ -64,3 +64,22 @@ test("an error tells of its own call, not of an earlier one", () => {
   fails("INVALID_ARGUMENT", () => pool.compact());
   fails("UNKNOWN_POINTER", () => pool.free(-64));
 });
+
+test("a misspelt option is refused, not ignored", async () => {
+  const pool = createPool();
+  const misspelt = { code: "INVALID_ARGUMENT", message: /"(maxbytes|guards)" is not an option/ };
+  assert.throws(() => pool.session({ maxbytes: 1 }), misspelt);
+  assert.throws(() => pool.record({ maxbytes: 1 }), misspelt);
+  assert.throws(() => pool.root.empty("uint8", [1], { guards: true }), misspelt);
+  assert.throws(() => pool.root.contiguous([], { guards: true }), misspelt);
+  await assert.rejects(pool.root.acquire(1, { guards: true }), misspelt);
+  assert.equal(pool.stats().liveCount, 0);
+});
+
+test("running out says what the figures alone would not", () => {
+  const pool = createPool({ maxBytes: 50 * 1024 });
+  assert.throws(() => pool.session({ maxBytes: 1000 }).malloc(1000), /Padding, alignment and/);
+  for (let count = 0; count < 50; count++) pool.session().malloc(1024);
+  assert.throws(() => pool.root.malloc(1), /47 more open sessions: 47.0 KiB$/);
+  assert.throws(() => createPool().root.malloc(2 ** 33), /memory64/);
+});

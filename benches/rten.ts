@@ -1,5 +1,5 @@
 // MiniLM on rten under tensorheap, dlmalloc and talc: final memory, then CPU time.
-//   node scripts/run.mjs benches/rten.ts [--orders N] [--rounds N]
+//   npm run bench:rten -- [--orders N] [--rounds N]
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Command, InvalidArgumentError } from "commander";

@@ -1,5 +1,5 @@
 // Time and bookkeeping per rental, from 10,000 to 1,000,000 live ones.
-//   node scripts/run.mjs --build benches/scale.ts
+//   npm run bench:scale
 import { createPool, type Pool, type Session } from "tensorheap/slim";
 import { startModule } from "../tests/support/bookkeeping.mjs";
 

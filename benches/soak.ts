@@ -1,5 +1,5 @@
 // Does anything grow with use? Exits with status 1 if so.
-//   node scripts/run.mjs --build --expose-gc benches/soak.ts [--sessions N] [--pools N]
+//   npm run bench:soak -- [--sessions N] [--pools N]
 import { setImmediate } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { createPool, plan, type Pool, type Session } from "tensorheap/slim";

@@ -1,4 +1,4 @@
-// node scripts/run.mjs --build examples/planned-network/main.ts
+// npm run example:planned-network
 // One network of Rust kernels (src/lib.rs), run from a bound plan and then with separate rentals.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";

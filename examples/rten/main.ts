@@ -1,5 +1,5 @@
 // Loads MiniLM, runs it and drops it, twice, and then shows what running out of memory looks like:
-//   node scripts/run.mjs examples/rten/main.ts
+//   npm run example:rten
 import { Tokenizer } from "@huggingface/tokenizers";
 import { main } from "../../scripts/setup/commands.mjs";
 import { fetchModel, readModel } from "../minilm/model-files.js";

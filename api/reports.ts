@@ -9,6 +9,8 @@ const SCRATCH = at("build/api");
 export interface ApiReport {
   /** What users import. */
   entry: string;
+  /** The path of its types. */
+  declarations: string;
   /** The report's name in api/. */
   file: string;
   text: string;
@@ -47,12 +49,13 @@ export function apiReports(): ApiReport[] {
     if (typeof target === "string") return [];
     const entry = name + subpath.slice(1);
     const file = `${entry.replaceAll("/", "-")}.api.md`;
-    const { errorCount } = Extractor.invoke(configFor(entry, file, at(target.types.default)), {
+    const declarations = at(target.types.default);
+    const { errorCount } = Extractor.invoke(configFor(entry, file, declarations), {
       localBuild: true,
       messageCallback: (message) =>
         (message.handled = message.logLevel !== ExtractorLogLevel.Error),
     });
     if (errorCount > 0) throw new Error(`The declarations of ${entry} do not compile.`);
-    return { entry, file, text: readFileSync(at(SCRATCH, "new", file), "utf8") };
+    return { entry, declarations, file, text: readFileSync(at(SCRATCH, "new", file), "utf8") };
   });
 }

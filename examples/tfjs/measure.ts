@@ -5,7 +5,6 @@ import { createHash } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { attach } from "tensorheap/tfjs";
-import type { BackendWasm } from "@tensorflow/tfjs-backend-wasm";
 import { enlarge, loadModel, readImage, SAMPLE, tf, tiled, toTensor } from "./esrgan.js";
 
 const MIB = 2 ** 20;
@@ -33,7 +32,7 @@ async function runHere(maxBytes: number) {
   }
   const { user, system } = process.cpuUsage(start);
   return {
-    memoryBytes: (tf.backend() as BackendWasm).wasm.HEAPU8.length,
+    memoryBytes: (tf.backend() as unknown as { wasm: { HEAPU8: Uint8Array } }).wasm.HEAPU8.length,
     residentBytes: process.resourceUsage().maxRSS * 1024,
     cpuMicroseconds: user + system,
     digest: digest.digest("hex"),

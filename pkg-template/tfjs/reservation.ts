@@ -13,13 +13,14 @@ const SLACK_BYTES = 2 * ALIGNMENT_BYTES;
 type Malloc = (bytes: number) => number;
 
 /** Emscripten's `malloc`, throwing where it would return 0. */
-function checkedMalloc(wasm: Emscripten): Malloc {
+function checkedMalloc(wasm: Emscripten, memory: WebAssembly.Memory): Malloc {
   // Both start as stubs that overwrite themselves, and so any hook, at their first call.
   wasm._free(wasm._malloc(1));
   const { _malloc } = wasm;
   return (bytes) => {
-    // A size of 4 GiB or more would wrap.
-    const ptr = bytes < HEAP_LIMIT_BYTES ? _malloc(bytes) >>> 0 : 0;
+    // Near 4 GiB its sums can wrap, and it then returns a block that the memory does not hold.
+    const mayWrap = bytes >= 2 ** 31 && memory.buffer.byteLength + bytes > HEAP_LIMIT_BYTES;
+    const ptr = mayWrap ? 0 : _malloc(bytes) >>> 0;
     if (ptr !== 0) return ptr;
     throw new TensorHeapError(
       "OUT_OF_MEMORY",
@@ -51,7 +52,7 @@ export function reserve(
   onDetached: () => void,
 ): Pool {
   const { wasm } = backend;
-  const nativeMalloc = checkedMalloc(wasm);
+  const nativeMalloc = checkedMalloc(wasm, memory);
   const block = nativeMalloc(maxBytes + SLACK_BYTES);
   const heapBase = Math.ceil(block / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
   const heapEnd = heapBase + maxBytes;

@@ -71,7 +71,12 @@ function rollUpApi(): void {
     messageCallback: (message) => (message.handled = message.logLevel !== ExtractorLogLevel.Error),
   });
   if (!succeeded) throw new Stop("The declarations could not be rolled up.");
-  write("pkg/types/api.d.ts", readFileSync(at("pkg/types/api.d.ts"), "utf8") + GLOBALS);
+  // The roll-up exports every class as a value, though only the error is one at run time.
+  const text = readFileSync(at("pkg/types/api.d.ts"), "utf8").replace(
+    /^export (declare class (?!TensorHeapError\b)(\w+)[^]*?^})/gm,
+    "$1\nexport type { $2 };",
+  );
+  write("pkg/types/api.d.ts", text + GLOBALS);
 }
 
 /**

@@ -305,6 +305,20 @@ fn contradictory_options_are_refused() {
 }
 
 #[test]
+fn a_pool_grows_once_past_pages_that_others_took() {
+    let mut pool = pool();
+    filled(&mut pool, 100, 1);
+    let capacity_bytes = pool.stats().capacity_bytes;
+    pool.memory_mut().grow(1).unwrap();
+    pool.rent(pool.root(), 4 * MIB).unwrap();
+    let stats = pool.stats();
+    assert_eq!(
+        (stats.grow_count, stats.capacity_bytes),
+        (2, capacity_bytes + 4 * MIB)
+    );
+}
+
+#[test]
 fn a_refusal_gives_its_figures_and_the_pool_goes_on() {
     let mut pool = pool_with(
         PoolOptions::default()
@@ -313,11 +327,15 @@ fn a_refusal_gives_its_figures_and_the_pool_goes_on() {
     );
     filled(&mut pool, 10 * MIB, 1);
     let before = pool.stats();
-    assert_eq!(
-        pool.rent(pool.root(), 8 * MIB).unwrap_err().to_string(),
-        "the pool has no room: 8388608 bytes requested, 10485760 live, largest hole 6291456, \
-         limit 16777216"
-    );
+    let message = pool.rent(pool.root(), 8 * MIB).unwrap_err().to_string();
+    for figure in [
+        "8388608 bytes requested",
+        "10485760 live",
+        "hole 6291456",
+        "limit 16777216",
+    ] {
+        assert!(message.contains(figure), "{message}");
+    }
     assert_eq!(pool.stats(), before);
     filled(&mut pool, 6 * MIB, 2);
 }

@@ -343,6 +343,10 @@ fn filed_blocks_are_found_until_they_are_withdrawn() {
         heap.file_address(id, key);
         filed.push((key, id));
     }
+    let next_in_chain = |&id: &Id| Some(heap[id].links[0]).filter(|&next| next != NIL);
+    for &(_, id) in &filed {
+        assert!(core::iter::successors(Some(id), next_in_chain).count() < 10);
+    }
     rng.shuffle(&mut filed);
     for (key, id) in filed {
         assert_eq!((heap.address_of(id), heap.find_address(key)), (key, id));
@@ -486,7 +490,7 @@ fn small_needs_share_their_growths() {
     for _ in 0..1 << 14 {
         twins
             .heap
-            .allocate(Request::of(PAGE), &mut twins.land)
+            .allocate(Request::of(1000), &mut twins.land)
             .unwrap();
         let mark = twins.heap.high_water();
         assert!(twins.heap.capacity() <= mark + mark / 32 + 16 * PAGE);
@@ -506,16 +510,60 @@ fn a_large_need_takes_only_what_the_tail_lacks() {
 }
 
 #[test]
+fn one_growth_is_enough_unless_it_is_raced() {
+    let mut twins = Twins::new(1 << 16);
+    let (size, align) = (100 * PAGE, 64);
+    // The heap's first granule is 1, so this ends just inside a further page.
+    twins
+        .rent(Request {
+            size,
+            align,
+            skew: 0,
+        })
+        .unwrap();
+    let last = twins.rent(Request::of(PAGE - align)).unwrap();
+    assert_eq!(
+        (twins.land.grow_count, twins.heap.free_size()),
+        (1, align - 1)
+    );
+    // Others' pages follow a heap with no free tail, whose last block then cannot grow.
+    twins.land.page_count += 1;
+    twins.resize(last, PAGE, None);
+    twins.rent(Request::of(size)).unwrap();
+    assert_eq!(twins.land.grow_count, 2);
+    twins.audit();
+}
+
+#[test]
+fn padding_is_given_up_only_when_the_limit_requires_it() {
+    for (max_size, first_free) in [(142, 128), (143, 100), (144, 100)] {
+        let mut heap = Heap::<bool>::new_in(Global, max_size).unwrap();
+        heap.start_with(100..PAGE, true);
+        let (size, align) = (115, 64);
+        heap.grow_tail(
+            Request {
+                size,
+                align,
+                skew: 0,
+            },
+            &mut Land::default(),
+        )
+        .unwrap();
+        assert_eq!(heap.touched_and_top().1, first_free);
+    }
+}
+
+#[test]
 fn a_thread_that_always_wins_the_race_cannot_starve_the_heap() {
     let mut twins = Twins::new(1 << 16);
     twins.rent(Request::of(1)).unwrap();
-    for size in [100 * PAGE, 300 * PAGE - 63, 900 * PAGE + 1] {
+    for (size, align) in [(100 * PAGE, 64), (300 * PAGE - 62, 64), (900 * PAGE + 1, 1)] {
         let grow_count = twins.land.grow_count;
         twins.land.races = vec![1; 10];
         twins
             .rent(Request {
                 size,
-                align: 64,
+                align,
                 skew: 1,
             })
             .unwrap();
@@ -543,6 +591,7 @@ fn a_memory_that_gives_the_same_pages_twice_is_refused() {
 #[test]
 fn no_heap_reaches_past_the_last_granule() {
     let mut twins = Twins::new(1 << 21);
+    assert_eq!(twins.rent(Request::of(MAX_GRANULES)), None);
     twins.land.page_count = 1;
     assert_eq!(twins.rent(Request::of(MAX_GRANULES - PAGE + 1)), None);
     assert_eq!(twins.land.grow_count, 0);

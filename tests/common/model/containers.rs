@@ -40,7 +40,8 @@ impl Model {
                 self.bytes(part.size),
                 part.set_apart && members.len() % 3 != 1,
             );
-            let own_alignment = part.alignment_bits.map_or(1, |bits| self.alignment(bits));
+            // Padding can be guard, which the pool reads byte by byte.
+            let own_alignment = (part.alignment_bits).map_or(1, |n| self.alignment(n).min(1 << 17));
             let lead = GUARD_BYTES * u64::from(guard || (self.debug && members.is_empty()));
             let data = match members.is_empty() {
                 true => 0,

@@ -31,6 +31,8 @@ export async function inFile<T>(path: string, work: () => Promise<T>): Promise<T
   try {
     return await work();
   } catch (error) {
-    throw invalid(`${path === "-" ? "standard input" : path}: ${(error as Error).message}`);
+    const { code, message } = error as NodeJS.ErrnoException;
+    const why = code === "ENOENT" ? "no such file or directory" : message;
+    throw invalid(`${path === "-" ? "standard input" : path}: ${why}`);
   }
 }

@@ -60,7 +60,7 @@ export function outOfMemory(
   const isAboutBytes = cause === undefined && ["pool", "session", "region"].includes(limit);
   const advice =
     isAboutBytes && seemsToFit
-      ? ". Padding, alignment and guards take room too"
+      ? `. Padding, alignment and guards take room too${core.debug ? ", and `debug` adds 1 KiB of guards or more" : ""}`
       : limit === "pool" &&
           maxBytes > 2 ** 31 &&
           maxBytes < 2 ** 32 &&

@@ -1,4 +1,5 @@
 /** Checks on what callers give the planner. Every value is read once, and then only its copy. */
+import { checkedOptions as knownOptions } from "../core/arguments.js";
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 import type { BufferId, Plan, PlanOptions } from "./types.js";
@@ -12,9 +13,12 @@ export type CheckedOptions = PlanOptions & { alignment: number };
 /** What a value is called in a message. A function spares building a million unused strings. */
 export type Name = string | (() => string);
 
+function subjectOf(name: Name): string {
+  return typeof name === "string" ? name : name();
+}
+
 export function refuse(name: Name, rule: string, value: unknown): never {
-  const subject = typeof name === "string" ? name : name();
-  throw invalid(`${subject} must be ${rule}; got ${describe(value)}`);
+  throw invalid(`${subjectOf(name)} must be ${rule}; got ${describe(value)}`);
 }
 
 export function fields(value: unknown, name: Name): Fields {
@@ -35,8 +39,28 @@ export function whole(value: unknown, least: number, name: Name): number {
   return refuse(name, `a whole number ${range}`, value);
 }
 
-export function checkedOptions(options: unknown = {}): CheckedOptions {
-  const { alignment = 64, capacity, timeLimitMs } = fields(options, "options");
+/**
+ * Graphs and buffers may carry fields of the caller's, such as names. But one that looks like a
+ * slip for ours is refused, since ignoring it could make live buffers share bytes.
+ */
+export function refuseSlips(
+  source: Fields,
+  name: Name,
+  advice: Readonly<Record<string, string>>,
+): void {
+  for (const key in advice) {
+    if (source[key] !== undefined) throw invalid(`${subjectOf(name)} has "${key}": ${advice[key]}`);
+  }
+}
+
+const BUFFER_SLIPS = { align: "write alignment" };
+
+export function checkedOptions(options: unknown): CheckedOptions {
+  const {
+    alignment = 64,
+    capacity,
+    timeLimitMs,
+  } = knownOptions(options, ["alignment", "capacity", "timeLimitMs"]);
   const checked: CheckedOptions = { alignment: whole(alignment, 1, "alignment") };
   if (capacity !== undefined) checked.capacity = whole(capacity, 0, "capacity");
   if (timeLimitMs !== undefined) {
@@ -93,6 +117,7 @@ export function checkedBuffers(value: unknown): CheckedBuffers {
   };
   for (const count = given.length; index < count; index++) {
     const source = fields(given[index], names.buffer);
+    refuseSlips(source, names.buffer, BUFFER_SLIPS);
     const { id = index, lower, upper, size, alignment, offset, aliasOf } = source;
     const buffer: Plan["buffers"][number] = {
       id: ids.add(id, names.id),

@@ -34,7 +34,7 @@ export function faultError(
       return invalid(`buffer ${id} ends before it starts: upper is less than lower`);
     case 4:
       return invalid(
-        `the offset of buffer ${id} is not a multiple of its and the plan's alignment`,
+        `the offset of buffer ${id} is not a multiple of its and the plan's alignment; to plan it afresh, give it no offset`,
       );
     case 5:
       return invalid(`buffer ${id} ends past the plan's size`);

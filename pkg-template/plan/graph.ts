@@ -2,13 +2,29 @@ import { planGraph as planGraphInRust } from "#glue";
 import { checkedShape, elementCount, elementType } from "../dtypes.js";
 import { invalid, TensorHeapError } from "../errors.js";
 import { describe } from "../text.js";
-import { checkedLists, checkedOptions, fields, Ids, list, refuse } from "./arguments.js";
+import {
+  checkedLists,
+  checkedOptions,
+  fields,
+  Ids,
+  list,
+  refuse,
+  refuseSlips,
+} from "./arguments.js";
 import { assemble, HEADER_LENGTH } from "./buffers.js";
 import type { BufferId, Graph, Plan, PlanOptions } from "./types.js";
 import { ABSENT, Request } from "./wire.js";
 
 /** Each row of the answer is an offset, a lower, an upper and an alias. */
 const ROW_LENGTH = 4;
+
+const ONE_ALIGNMENT = "a graph has one alignment, in the options";
+const TENSOR_SLIPS = { align: ONE_ALIGNMENT, alignment: ONE_ALIGNMENT, lifeLong: "write lifelong" };
+const OP_SLIPS = {
+  workspace: "write workspaces",
+  inplace: "write inPlace",
+  in_place: "write inPlace",
+};
 
 /** Derives each tensor's lifetime from the ops, and plans them. Op `t` runs at time `t`. */
 export function planGraph(graph: Graph, options?: PlanOptions): Plan {
@@ -44,12 +60,10 @@ function checkedTensors(tensors: unknown): { ids: Ids; sizes: number[]; lifelong
   const ids = new Ids();
   const lifelong: number[] = [];
   const sizes = Array.from(list(tensors, "tensors"), (tensor, index) => {
-    const {
-      id,
-      dtype,
-      shape,
-      lifelong: always = false,
-    } = fields(tensor, () => `tensors[${index}]`);
+    const name = () => `tensors[${index}]`;
+    const source = fields(tensor, name);
+    refuseSlips(source, name, TENSOR_SLIPS);
+    const { id, dtype, shape, lifelong: always = false } = source;
     ids.add(id, () => `tensors[${index}].id`);
     try {
       if (typeof always !== "boolean") refuse("lifelong", "true or false", always);
@@ -65,7 +79,9 @@ function checkedTensors(tensors: unknown): { ids: Ids; sizes: number[]; lifelong
 }
 
 function addOp(request: Request, op: unknown, name: string, ids: Ids): void {
-  const { inputs, outputs, workspaces = [], inPlace = [] } = fields(op, name);
+  const source = fields(op, name);
+  refuseSlips(source, name, OP_SLIPS);
+  const { inputs, outputs, workspaces = [], inPlace = [] } = source;
   request.addList(indices(inputs, ids, `${name}: inputs`));
   request.addList(indices(outputs, ids, `${name}: outputs`));
   request.addList(indices(workspaces, ids, `${name}: workspaces`));

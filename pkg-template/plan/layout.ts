@@ -37,6 +37,8 @@ const verified = new WeakMap<object, { contents: Contents; layout: Layout }>();
 /** Verifies a plan. For one that it has seen, it only checks that no value has changed since. */
 export function checkedLayout(plan: unknown): Layout {
   const given = fields(plan, "a plan");
+  if (given.version === undefined)
+    throw invalid("a plan has a version; make one with plan() or planGraph()");
   if (given.version !== 1) {
     throw invalid(`unknown plan version ${describe(given.version)}; this release reads version 1`);
   }

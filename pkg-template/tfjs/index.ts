@@ -1,6 +1,6 @@
 // Puts the wasm backend of TensorFlow.js on a pool. It is handed `tf`, and imports none of it.
 import "../index.js";
-import { checkedBytes, checkedFields, checkedFlag } from "../core/arguments.js";
+import { checkedBytes, checkedFlag, checkedOptions } from "../core/arguments.js";
 import { invalid, TensorHeapError } from "../errors.js";
 import type { Pool, Session } from "../index.js";
 import { describe } from "../text.js";
@@ -51,14 +51,10 @@ function checkedContext(value: unknown): AsyncContext | undefined {
  * made from now on. Call it after `await tf.setBackend("wasm")`.
  */
 export function attach(tf: Tfjs, options: TfjsPoolOptions): Pool {
-  const { maxBytes, debug, context, ...rest } = checkedFields(options, "options");
-  const [other] = Object.keys(rest);
-  if (other !== undefined) {
-    throw invalid(`attach() takes maxBytes, debug, context, but not ${describe(other)}`);
-  }
+  const internals = internalsOf(tf);
+  const { maxBytes, debug, context } = checkedOptions(options, ["maxBytes", "debug", "context"]);
   const size = { maxBytes: checkedBytes(maxBytes, "maxBytes"), debug: checkedFlag(debug, "debug") };
   const asyncContext = checkedContext(context);
-  const internals = internalsOf(tf);
   if (attached) throw invalid("TensorFlow.js is on a pool already: call detach() first");
 
   const hooks = new Hooks();

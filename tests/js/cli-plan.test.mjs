@@ -125,7 +125,7 @@ test("a bad row is reported by line and column", () => {
 
 test("bad arguments are explained, and --help lists the good ones", () => {
   assertFails([], "", /name the file/);
-  assertFails(["absent.csv"], "", /absent\.csv: ENOENT/);
+  assertFails(["absent.csv"], "", /absent\.csv: no such file/);
   assertFails([SAMPLE, "--timeout=30"], "", /with its unit/);
   assertFails([SAMPLE, "--capacity=1e6"], "", /plain digits/);
   assert.match(command(["--help"]).stdout, /--capacity <bytes>[^]*lower, upper and size/);

@@ -143,3 +143,17 @@ test("the example network gives the same output from a plan as from separate ren
   const [planned, bound, separate] = output.match(/\d+(?= B)/g).map(Number);
   assert.ok(planned === bound && planned < separate / 2, output);
 });
+
+test("a slip for one of our fields is refused, and the caller's own fields are not", () => {
+  const tensors = ["x", "y", "scratch"].map((id) => ({ id, dtype: "uint8", shape: [64] }));
+  const graph = (op, extra) => ({
+    tensors: tensors.map((tensor) => ({ ...tensor, ...extra })),
+    ops: [{ inputs: ["x"], outputs: ["y"], ...op }],
+    inputs: ["x"],
+    outputs: ["y"],
+  });
+  assert.throws(() => planGraph(graph({ workspace: ["scratch"] })), /op 0 .*write workspaces/);
+  assert.throws(() => planGraph(graph({}, { alignment: 4096 })), /one alignment/);
+  assert.throws(() => planGraph(graph({}), { timeout: 5 }), /"timeout" is not an option/);
+  assert.equal(planGraph(graph({ name: "relu" }, { name: "t" })).size, 128);
+});

@@ -532,6 +532,16 @@ fn one_growth_is_enough_unless_it_is_raced() {
     twins.rent(Request::of(size)).unwrap();
     assert_eq!(twins.land.grow_count, 2);
     twins.audit();
+
+    let (mut twins, size, align) = (Twins::new(1 << 16), size - 1, PAGE);
+    twins
+        .rent(Request {
+            size,
+            align,
+            skew: 0,
+        })
+        .unwrap();
+    assert_eq!((twins.land.grow_count, twins.land.page_count), (1, 101));
 }
 
 #[test]

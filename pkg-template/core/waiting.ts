@@ -8,8 +8,9 @@ import {
   type Owner,
   type Watcher,
 } from "./core.js";
-import { failure, outOfMemory } from "./failures.js";
+import { failure } from "./failures.js";
 import type { Shortage } from "./host.js";
+import { outOfMemory } from "./out-of-memory.js";
 import { leaseFor } from "./rentals.js";
 
 export interface Wanted {

@@ -6,7 +6,8 @@ import {
   type RentOptions,
 } from "../core/arguments.js";
 import type { Owner } from "../core/core.js";
-import { failure, MAX_RENTALS } from "../core/failures.js";
+import { failure } from "../core/failures.js";
+import { MAX_RENTALS } from "../core/out-of-memory.js";
 import { leaseFor, noteFor } from "../core/rentals.js";
 import type { Entry } from "../core/sites.js";
 import { checkedShape, elementCount, elementType, type DType, type Shape } from "../dtypes.js";

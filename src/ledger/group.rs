@@ -140,11 +140,11 @@ impl<M: Memory> Ledger<M> {
             let claimed = *piece;
             self.cut_piece(claimed, whole_end);
             self.heap[claimed].data.count += 1;
-            if self.heap[claimed].end() == whole_end && range.end.is_multiple_of(GRANULE_BYTES) {
-                *piece = self.heap[claimed].above();
+            *piece = self.heap[claimed].above();
+            // The piece above may belong to someone else, or be the top of the heap.
+            if to_bytes(self.heap[claimed].end()) == range.end {
                 return first;
             }
-            *piece = self.heap[claimed].above();
         }
         // The range ends inside a granule, which the next member shares.
         self.cut_piece(*piece, whole_end + 1);

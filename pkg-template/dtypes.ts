@@ -83,6 +83,16 @@ export function checkedShape(shape: unknown): number[] {
   return copy;
 }
 
+/**
+ * The length of a well-formed vector below 2^32, or -1 for any other shape. A vector needs no copy
+ * of its shape, and that copy is a fifth of a rental's time.
+ */
+export function vectorLength(shape: unknown): number {
+  if (!Array.isArray(shape) || shape.length !== 1) return -1;
+  const length: unknown = shape[0];
+  return typeof length === "number" && length >>> 0 === length ? length : -1;
+}
+
 /** The number of elements. Past 2^53 it is inexact, and too large for any pool. */
 export function elementCount(shape: Shape): number {
   let count = 1;

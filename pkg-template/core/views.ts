@@ -21,8 +21,8 @@ export class View {
 
 export const NO_VIEW = new View(EMPTY, 0, undefined);
 
-const KEPT_VIEWS = 4096;
-const HINT_BITS = 12;
+const KEPT_VIEWS = 1024;
+const HINT_BITS = 11;
 
 /**
  * The typed arrays that a pool has made lately.

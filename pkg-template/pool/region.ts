@@ -8,6 +8,7 @@ import {
   checkedShape,
   elementCount,
   elementType,
+  vectorLength,
   type DType,
   type ElementType,
   type Shape,
@@ -37,8 +38,9 @@ export class Region extends Container {
   /** An uninitialised tensor from the bottom, which lives until `resetDynamic()`. */
   dynamic<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
     const type = elementType(dtype);
-    const dims = checkedShape(shape);
-    const length = elementCount(dims);
+    const vector = vectorLength(shape);
+    const dims = vector < 0 ? checkedShape(shape) : undefined;
+    const length = dims === undefined ? vector : elementCount(dims);
     const bytes = length * type.bytes;
     if (options === undefined && bytes <= 0xffff_ffff) {
       const lease = this.liveLease();
@@ -48,7 +50,7 @@ export class Region extends Container {
         return new Tensor(lease, type, dims, length, part);
       }
     }
-    return this.#item(false, type, dims, options, this.dynamic);
+    return this.#item(false, type, dims ?? [length], options, this.dynamic);
   }
 
   /** Ends the dynamic items and keeps the static ones. */

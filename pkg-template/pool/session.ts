@@ -26,7 +26,14 @@ import {
 import type { Entry } from "../core/sites.js";
 import { INSPECT } from "../core/symbols.js";
 import { acquire } from "../core/waiting.js";
-import { checkedShape, elementCount, elementType, type DType, type Shape } from "../dtypes.js";
+import {
+  checkedShape,
+  elementCount,
+  elementType,
+  vectorLength,
+  type DType,
+  type Shape,
+} from "../dtypes.js";
 import { invalid } from "../errors.js";
 import { checkedLayout, type Layout } from "../plan/layout.js";
 import type { Plan } from "../plan/types.js";
@@ -123,8 +130,9 @@ export class Session {
   empty<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
     const owner = this.#owner;
     const type = elementType(dtype);
-    const dims = checkedShape(shape);
-    const length = elementCount(dims);
+    const vector = vectorLength(shape);
+    const dims = vector < 0 ? checkedShape(shape) : undefined;
+    const length = dims === undefined ? vector : elementCount(dims);
     const bytes = length * type.bytes;
     const isPlain = options === undefined && bytes <= 0xffff_ffff && !owner.closed;
     const packed = isPlain ? quickTensor(owner.core.address, owner.slot, bytes) : 0;

@@ -1,34 +1,13 @@
 //! Planning while the allocator fails: at any allocation, that must be an error and not an abort.
-#![allow(unsafe_code, reason = "a global allocator is an unsafe trait")]
+// The npm package's module has a global allocator of its own.
+#![cfg(not(all(feature = "js", target_arch = "wasm32")))]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+#[path = "common/allocator.rs"]
+mod allocator;
 
+use allocator::{Rationed, rationed, take_refusal};
 use fastrand::Rng;
 use tensorheap::plan::{Buffer, Graph, Op, Options, Plan, PlanError, plan, plan_graph};
-
-thread_local! {
-    static ALLOCATIONS_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
-}
-
-struct Rationed;
-
-// SAFETY: every block comes from `System` and goes back to it, and null is a permitted answer.
-unsafe impl GlobalAlloc for Rationed {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(left) = ALLOCATIONS_LEFT.get().checked_sub(1) else {
-            return std::ptr::null_mut();
-        };
-        ALLOCATIONS_LEFT.set(left);
-        // SAFETY: the caller's promises are those that `System` needs.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: `alloc` got this block from `System` with this layout.
-        unsafe { System.dealloc(block, layout) }
-    }
-}
 
 #[global_allocator]
 static ALLOCATOR: Rationed = Rationed;
@@ -37,13 +16,12 @@ static ALLOCATOR: Rationed = Rationed;
 fn assert_survives(work: impl Fn() -> Result<Plan, PlanError>) {
     let expected = work().unwrap();
     for allowed in 0.. {
-        ALLOCATIONS_LEFT.set(allowed);
-        let outcome = work();
-        ALLOCATIONS_LEFT.set(usize::MAX);
+        let outcome = rationed(&mut Some(allowed), &work);
         if outcome != Err(PlanError::OutOfMemory) {
             assert!(allowed > 20);
             return assert_eq!(outcome, Ok(expected));
         }
+        assert!(take_refusal());
     }
 }
 

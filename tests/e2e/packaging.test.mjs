@@ -21,8 +21,10 @@ const installed = (path) => fs.readFileSync(join(app, "node_modules/tensorheap",
 const tool = (name) => join(ROOT, "node_modules/.bin", name);
 
 describe("the tarball", () => {
-  test("holds the built package and its licences, and brings no other package", () => {
-    const outside = packed.files.map(({ path }) => path).filter((path) => !path.startsWith("pkg/"));
+  test("holds the built package, its manual and its licences, and brings no other package", () => {
+    const paths = packed.files.map(({ path }) => path);
+    assert.ok(paths.includes("docs/javascript.md"));
+    const outside = paths.filter((path) => !/^(pkg|docs)\//.test(path));
     assert.deepEqual(outside.sort(), [
       "LICENSE-APACHE",
       "LICENSE-MIT",

@@ -55,7 +55,11 @@ test("it takes minimalloc's flags, and leaves the output alone when it fails", (
     assert.match(stderr, /\nPASS\n$/);
   }
   assert.equal(readFileSync(output, "utf8"), command([SAMPLE]).stdout);
-  assertFails([SAMPLE, "--output", join(folder, "absent/out.csv")], "", /no such file or directory/);
+  assertFails(
+    [SAMPLE, "--output", join(folder, "absent/out.csv")],
+    "",
+    /no such file or directory/,
+  );
   assert.deepEqual(readdirSync(folder), ["out.csv"]);
 });
 

@@ -27,7 +27,7 @@ await main(async () => {
   const peers = buildPeers();
   await bundleJob();
   const base64 = Object.entries(peers).map(([build, bytes]) => [build, bytes.toString("base64")]);
-  const job = { modules: Object.fromEntries(base64) as Job["modules"], rounds: ROUNDS, only: "" };
+  const job = { modules: Object.fromEntries(base64) as Job["modules"], rounds: ROUNDS };
 
   const runs: Run[] = [];
   for (const start of values["node-only"] ? [startNode] : [startNode, startChromium]) {

@@ -50,14 +50,12 @@ function timed(contestant: Contestant): number {
 /** Contestants take turns, so that a busy moment costs each of them a round and no more. */
 export async function race(field: Field, job: Job): Promise<Results> {
   const results: Results = {};
-  const entrants = Object.entries(field)
-    .filter(([name]) => new RegExp(job.only).test(name))
-    .map(([name, make]) => {
-      const contestant = make();
-      const coldMs = timed(contestant);
-      const figures = (results[name] = { ns: Infinity, coldMs, ...contestant.footprint?.() });
-      return { contestant, figures, spentMs: 0 };
-    });
+  const entrants = Object.entries(field).map(([name, make]) => {
+    const contestant = make();
+    const coldMs = timed(contestant);
+    const figures = (results[name] = { ns: Infinity, coldMs, ...contestant.footprint?.() });
+    return { contestant, figures, spentMs: 0 };
+  });
   for (let round = 0; round < job.rounds; round++) {
     for (const entrant of entrants.filter(({ spentMs }) => spentMs < BUDGET_MS)) {
       let [ms, passes] = [0, 0];

@@ -18,8 +18,6 @@ export interface Job {
   /** Without one, the job runs the patterns that no trace has. */
   workload: Workload | undefined;
   rounds: number;
-  /** Runs only contestants whose name matches. */
-  only: string;
 }
 
 export interface Figures {

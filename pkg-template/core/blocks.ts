@@ -1,8 +1,5 @@
 /** Receives the ledger's listings (`Visitor` of `src/bindings/host.rs`). */
-import type { RentalKind } from "../formats/snapshot.js";
-
-/** `Kind` of `src/ledger/record.rs`, in order. */
-const KINDS: RentalKind[] = ["tensor", "workspace", "malloc", "member", "region", "binding"];
+import { RENTAL_KINDS, type RentalKind } from "../formats/snapshot.js";
 
 /** One stretch of a rental. Only a binding that was bound in pieces has several. */
 export interface RentedBlock {
@@ -38,7 +35,7 @@ export function rentalVisitor(visit: (block: RentedBlock) => void): object {
       visit({
         id,
         slot,
-        kind: KINDS[kind] ?? "tensor",
+        kind: RENTAL_KINDS[kind] ?? "tensor",
         address,
         size,
         bytes,

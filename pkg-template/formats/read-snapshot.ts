@@ -1,6 +1,7 @@
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 import {
+  RENTAL_KINDS,
   SNAPSHOT_FORMAT,
   SNAPSHOT_VERSION,
   type PoolStats,
@@ -8,7 +9,6 @@ import {
   type SnapshotBlock,
   type SnapshotSession,
 } from "./snapshot.js";
-import { RENTAL_KINDS } from "./trace.js";
 
 interface Rule {
   expected: string;

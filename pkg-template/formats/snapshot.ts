@@ -4,6 +4,16 @@ export const SNAPSHOT_VERSION = 1;
 /** The call that made a rental; `member` is a tensor of a contiguous group. */
 export type RentalKind = "tensor" | "workspace" | "malloc" | "member" | "region" | "binding";
 
+/** In the order of `Kind` in `src/ledger/record.rs`, whose numbers index it. */
+export const RENTAL_KINDS: readonly RentalKind[] = [
+  "tensor",
+  "workspace",
+  "malloc",
+  "member",
+  "region",
+  "binding",
+];
+
 /** A pool's accounts. `usedBytes + cachedBytes + freeBytes` is always `capacityBytes`. */
 export interface PoolStats {
   /** Bytes rented now, as requested. */

@@ -1,6 +1,6 @@
 import { invalid } from "../errors.js";
 import { describe, formatBytes } from "../text.js";
-import type { RentalKind } from "./snapshot.js";
+import { RENTAL_KINDS, type RentalKind } from "./snapshot.js";
 
 export const TRACE_VERSION = 1;
 /** The longest trace that is read: about five million events. */
@@ -8,15 +8,6 @@ export const MAX_TRACE_BYTES = 64 * 2 ** 20;
 /** The keys of the comments that carry meaning. */
 export const VERSION_KEY = "tensorheap-trace";
 export const CUT_SHORT_KEY = "cut short";
-
-export const RENTAL_KINDS: readonly RentalKind[] = [
-  "tensor",
-  "workspace",
-  "malloc",
-  "member",
-  "region",
-  "binding",
-];
 
 /** What a `# rental` comment may say. Absent: an unlabelled, unguarded tensor aligned to 64. */
 export interface RentalDetails {

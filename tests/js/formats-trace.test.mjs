@@ -5,7 +5,8 @@ import fc from "fast-check";
 import { tsImport } from "tsx/esm/api";
 
 const source = (name) => tsImport(`../../pkg-template/formats/${name}.ts`, import.meta.url);
-const { parseTrace, STEP, MAX_TRACE_BYTES, RENTAL_KINDS } = await source("trace");
+const { RENTAL_KINDS } = await source("snapshot");
+const { parseTrace, STEP, MAX_TRACE_BYTES } = await source("trace");
 const { TraceWriter } = await source("trace-writer");
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");

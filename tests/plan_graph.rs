@@ -1,130 +1,91 @@
 //! Graph plans, judged by running the graph on a memory in which each byte names its owner.
 
+#[path = "common/graphs.rs"]
+mod graphs;
+
+use arbitrary::{Arbitrary, Unstructured};
 use fastrand::Rng;
-use tensorheap::plan::{Graph, GraphFault, Op, Options, Plan, PlanError, plan_graph};
-
-#[derive(Debug, Default)]
-struct OwnedOp {
-    inputs: Vec<usize>,
-    outputs: Vec<usize>,
-    workspaces: Vec<usize>,
-    in_place: Vec<[usize; 2]>,
-}
-
-/// Tensor 0 is the graph's input, and tensor 1 is lifelong.
-fn random_graph(rng: &mut Rng, op_count: usize) -> (Vec<u64>, Vec<OwnedOp>, Vec<usize>) {
-    let (mut sizes, mut readable, mut ops) = (vec![20, 9], vec![0], Vec::new());
-    for _ in 0..op_count {
-        let mut op = OwnedOp::default();
-        op.inputs.extend([
-            readable[rng.usize(..readable.len())],
-            1,
-            readable[readable.len() - 1],
-        ]);
-        for (list, count) in [(&mut op.outputs, 1..3), (&mut op.workspaces, 0..2)] {
-            for _ in 0..rng.usize(count) {
-                list.push(sizes.len());
-                sizes.push(rng.u64(0..40));
-            }
-        }
-        if rng.bool() {
-            op.in_place.push([op.outputs[0], op.inputs[0]]);
-            readable.retain(|&tensor| tensor != op.inputs[0]);
-        }
-        readable.extend(&op.outputs);
-        ops.push(op);
-    }
-    (
-        sizes,
-        ops,
-        readable.split_off(readable.len().saturating_sub(2)),
-    )
-}
-
-fn run(plan: &Plan, ops: &[OwnedOp], outputs: &[usize]) {
-    let bytes = |tensor| {
-        let start = plan.offset(tensor).unwrap() as usize;
-        start..start + plan.buffer_bytes(tensor).unwrap() as usize
-    };
-    let mut owners = vec![usize::MAX; plan.size_bytes() as usize];
-    let holds = |owners: &[usize], tensor| owners[bytes(tensor)].iter().all(|&o| o == tensor);
-    (0..2).for_each(|tensor| owners[bytes(tensor)].fill(tensor));
-    for op in ops {
-        assert!(
-            op.inputs.iter().all(|&tensor| holds(&owners, tensor)),
-            "{op:?}"
-        );
-        let written = || op.outputs.iter().chain(&op.workspaces);
-        written().for_each(|&tensor| owners[bytes(tensor)].fill(tensor));
-        let kept = op
-            .inputs
-            .iter()
-            .filter(|&&t| op.in_place.iter().all(|pair| pair[1] != t));
-        assert!(
-            written().chain(kept).all(|&tensor| holds(&owners, tensor)),
-            "{op:?}"
-        );
-        assert!(
-            op.in_place
-                .iter()
-                .all(|&[to, from]| plan.offset(to) == plan.offset(from))
-        );
-    }
-    assert!(
-        outputs
-            .iter()
-            .chain(&[1])
-            .all(|&tensor| holds(&owners, tensor))
-    );
-}
+use graphs::{OwnedGraph, Step};
+use tensorheap::plan::{Buffer, Graph, GraphFault, Op, Options, Plan, PlanError, View, plan_graph};
 
 #[test]
 fn random_graphs_run_without_losing_a_byte() {
-    let (mut with_lists, mut at_the_bound) = (0, 0);
-    for seed in 0..400 {
+    let (mut with_lists, mut at_the_bound, mut taken, mut views) = (0, 0, 0, 0);
+    for seed in 0..1500 {
         let rng = &mut Rng::with_seed(seed);
-        let (sizes, owned, outputs) = random_graph(rng, 1 + seed as usize % 25);
-        let ops: Vec<Op> = owned
-            .iter()
-            .map(|owned| {
-                let mut op = Op::new(&owned.inputs, &owned.outputs);
-                (op.workspaces, op.in_place) = (&owned.workspaces, &owned.in_place);
-                op
-            })
-            .collect();
-        let mut tensors: Vec<usize> = (0..sizes.len()).collect();
-        rng.shuffle(&mut tensors);
-        let lists: Vec<&[usize]> = tensors.chunks(3).take(seed as usize % 3).collect();
-        let mut graph = Graph::new(&sizes, &ops);
-        (graph.inputs, graph.lifelong, graph.outputs) = (&[0], &[1], &outputs);
-        graph.contiguous = &lists;
+        let noise = Vec::from_iter((0..1000).map(|_| rng.u8(..)));
+        let (steps, outputs, lists): ([Step; 40], [u8; 2], [[u8; 2]; 2]) =
+            Arbitrary::arbitrary(&mut Unstructured::new(&noise)).unwrap();
         let mut options = Options::default();
-        (options.alignment, options.search_steps) = (4, Some(500_000));
+        (options.alignment, options.search_steps) = (4, Some(50_000));
+        let (steps, lists) = (&steps[seed as usize % 40..], &lists[seed as usize % 3..]);
+        let graph = OwnedGraph::grown(steps, &outputs, lists, options.alignment);
+        let plan = graph.plan(&options).unwrap();
+        graph.judge(&plan);
 
-        let plan = match plan_graph(&graph, &options) {
-            Err(PlanError::BadList { .. } | PlanError::Overlap { .. }) if !lists.is_empty() => {
-                continue;
-            }
-            other => other.unwrap_or_else(|why| panic!("seed {seed}: {why}")),
-        };
-        run(&plan, &owned, &outputs);
-        for pair in lists.iter().flat_map(|list| list.windows(2)) {
-            let next = plan.offset(pair[0]).unwrap() + sizes[pair[0]].next_multiple_of(4);
+        let size = |tensor| plan.buffer_bytes(tensor).unwrap();
+        for pair in graph.lists.iter().flat_map(|list| list.windows(2)) {
+            let next = plan.offset(pair[0]).unwrap() + size(pair[0]).next_multiple_of(4);
             assert_eq!(plan.offset(pair[1]), Some(next), "seed {seed}");
             let piece = |t| {
                 plan.pieces()
                     .iter()
                     .position(|p| p.contains(&plan.offset(t).unwrap()))
             };
-            assert!(sizes[pair[0]] * sizes[pair[1]] == 0 || piece(pair[0]) == piece(pair[1]));
+            assert!(size(pair[0]) * size(pair[1]) == 0 || piece(pair[0]) == piece(pair[1]));
         }
-        with_lists += u32::from(!lists.is_empty());
-        at_the_bound += u32::from(plan.size_bytes() == plan.lower_bound_bytes());
+        with_lists += usize::from(!graph.lists.is_empty());
+        at_the_bound += usize::from(plan.size_bytes() == plan.lower_bound_bytes());
+        taken += plan.taken_in_place().len();
+        views += plan.buffers().iter().filter_map(|b| b.view_of).count();
     }
-    assert!(
-        with_lists > 150 && at_the_bound > 150,
-        "{with_lists}, {at_the_bound}"
+    let counts = [with_lists, at_the_bound, taken, views];
+    assert!(counts.iter().all(|&count| count > 300), "{counts:?}");
+}
+
+/// Tensor 0 is the input, and has the halves 1 and 2. Tensors 3 and 4 are the size of a half.
+fn plan_halves(ops: &[Op], outputs: &[usize]) -> Result<Plan, PlanError> {
+    let views = [View::new(1, 0, 0), View::new(2, 0, 64)];
+    let mut graph = Graph::new(&[128, 64, 64, 64, 64], ops);
+    (graph.inputs, graph.outputs, graph.views) = (&[0], outputs, &views);
+    plan_graph(&graph, &Options::default())
+}
+
+#[test]
+fn a_half_is_overwritten_only_if_nothing_needs_its_bytes() {
+    let (mut may, mut must) = (Op::new(&[2], &[3]), Op::new(&[2], &[3]));
+    (may.may_in_place, must.in_place) = (&[[3, 2]], &[[3, 2]]);
+    let plan = plan_halves(&[may], &[1, 3]).unwrap();
+    assert_eq!(plan.taken_in_place(), [[3, 2]]);
+    assert_eq!((plan.size_bytes(), plan.offset(3)), (128, Some(64)));
+    let plan = plan_halves(&[may], &[0, 3]).unwrap();
+    assert_eq!((plan.size_bytes(), plan.taken_in_place().len()), (192, 0));
+    assert_eq!(
+        plan_halves(&[must], &[0, 3]).unwrap_err().to_string(),
+        "op 0: tensor 2 is overwritten in place while another needs its bytes, tensor 0"
     );
+}
+
+#[test]
+fn a_stored_view_must_lie_in_its_source() {
+    let plan = plan_halves(&[Op::new(&[2], &[3]), Op::new(&[3], &[4])], &[4]).unwrap();
+    let verdict = |change: fn(&mut Buffer)| {
+        let mut buffers = plan.buffers().to_vec();
+        change(&mut buffers[2]);
+        Plan::verified(buffers, &[], 64, plan.size_bytes()).map(drop)
+    };
+    assert_eq!(verdict(|_| {}), Ok(()));
+    for change in [
+        (|view| view.upper += 1) as fn(&mut Buffer),
+        |view| view.size_bytes += 1,
+        |view| view.byte_offset -= 1,
+        |view| view.view_of = Some(2),
+        |view| view.view_of = Some(9),
+        |view| view.view_of = None,
+        |view| view.external = true,
+    ] {
+        assert_eq!(verdict(change), Err(PlanError::BadView { buffer: 2 }));
+    }
 }
 
 #[test]

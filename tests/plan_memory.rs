@@ -7,7 +7,7 @@ mod allocator;
 
 use allocator::{Rationed, rationed, take_refusal};
 use fastrand::Rng;
-use tensorheap::plan::{Buffer, Graph, Op, Options, Plan, PlanError, plan, plan_graph};
+use tensorheap::plan::{Buffer, Graph, Op, Options, Plan, PlanError, View, plan, plan_graph};
 
 #[global_allocator]
 static ALLOCATOR: Rationed = Rationed;
@@ -47,8 +47,12 @@ fn buffers() {
 fn graph() {
     let mut first = Op::new(&[0], &[1]);
     first.in_place = &[[1, 0]];
-    let ops = [first, Op::new(&[1], &[2, 3])];
-    let mut graph = Graph::new(&[1024, 256, 512, 256], &ops);
+    let mut last = Op::new(&[4], &[5]);
+    last.may_in_place = &[[5, 4]];
+    let ops = [first, Op::new(&[1], &[2, 3]), last];
+    let views = [View::new(4, 2, 0)];
+    let mut graph = Graph::new(&[1024, 256, 512, 256, 128, 128], &ops);
+    graph.views = &views;
     graph.inputs = &[0];
     graph.contiguous = &[&[2, 3]];
     assert_survives(|| plan_graph(&graph, &Options::default()));

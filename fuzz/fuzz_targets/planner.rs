@@ -3,8 +3,11 @@
 
 #[macro_use]
 mod entry;
+#[path = "../../tests/common/graphs.rs"]
+mod graphs;
 
 use arbitrary::Arbitrary;
+use graphs::OwnedGraph;
 use tensorheap::plan::{Buffer, Graph, Op, Options, Plan, PlanError, plan, plan_graph};
 
 /// Mostly small, so that values collide; now and then at the edge of 64 bits.
@@ -27,7 +30,7 @@ struct Wish {
     lower: u8,
     steps: u8,
     size: Number,
-    /// An alignment, a fixed offset, or a buffer to replace in place.
+    /// An alignment, a fixed offset, a buffer to replace in place or to lie in, or living elsewhere.
     constraint: Option<(u8, Number)>,
 }
 
@@ -46,6 +49,12 @@ enum Problem {
         contiguous: Vec<Vec<u8>>,
         outputs: Vec<u8>,
         steps: Vec<Step>,
+    },
+    /// Small enough to be run byte by byte.
+    GraphWithViews {
+        contiguous: Vec<[u8; 2]>,
+        outputs: Vec<u8>,
+        steps: Vec<graphs::Step>,
     },
 }
 
@@ -73,8 +82,13 @@ fn buffers_of(wishes: &[Wish]) -> Vec<Buffer> {
     for wish in wishes {
         let mut buffer = Buffer::new(time(wish.lower)..0, wish.size.get());
         match wish.constraint {
-            Some((kind, number)) if kind % 3 == 0 => buffer.alignment = alignment_of(number.0),
-            Some((kind, number)) if kind % 3 == 1 => buffer.offset = Some(number.get()),
+            Some((kind, number)) if kind % 5 == 0 => buffer.alignment = alignment_of(number.0),
+            Some((kind, number)) if kind % 5 == 1 => buffer.offset = Some(number.get()),
+            Some((kind, _)) if kind % 5 == 2 => buffer.external = true,
+            Some((kind, number)) if kind % 5 == 3 => {
+                buffer.view_of = Some(usize::from(kind / 5) % (buffers.len() + 1));
+                buffer.byte_offset = number.get();
+            }
             Some((_, number)) => {
                 let source = usize::from(number.0) % (buffers.len() + 1);
                 buffer.alias_of = Some(source);
@@ -139,10 +153,23 @@ fn end_of(buffer: &Buffer) -> u128 {
     u128::from(buffer.offset.unwrap()) + u128::from(buffer.size_bytes)
 }
 
+fn takes_room(buffer: &Buffer) -> bool {
+    buffer.view_of.is_none() && !buffer.external
+}
+
 /// Whether the buffers keep every rule of a plan.
 fn is_sound(buffers: &[Buffer], lists: &[Vec<usize>], alignment: u64, size_bytes: u64) -> bool {
     let start_of = |buffer: &Buffer| u128::from(buffer.offset.unwrap());
     let is_placed = |b: &Buffer| {
+        if let Some(source) = b.view_of.map(|source| &buffers[source]) {
+            let covers = b.lower == b.upper || (source.lower <= b.lower && b.upper <= source.upper);
+            let is_inside = start_of(b) == start_of(source) + u128::from(b.byte_offset)
+                && end_of(b) <= end_of(source);
+            return takes_room(source) && covers && is_inside;
+        }
+        if b.external {
+            return b.offset == Some(0);
+        }
         [alignment, b.alignment]
             .iter()
             .all(|&n| b.offset.unwrap().is_multiple_of(n))
@@ -152,7 +179,9 @@ fn is_sound(buffers: &[Buffer], lists: &[Vec<usize>], alignment: u64, size_bytes
     };
     let clash = |i: usize, j: usize| {
         let (a, b) = (&buffers[i], &buffers[j]);
-        a.lower.max(b.lower) < a.upper.min(b.upper)
+        takes_room(a)
+            && takes_room(b)
+            && a.lower.max(b.lower) < a.upper.min(b.upper)
             && start_of(a).max(start_of(b)) < end_of(a).min(end_of(b))
             && a.alias_of != Some(j)
             && b.alias_of != Some(i)
@@ -170,7 +199,7 @@ fn check_plan(made: &Plan, lists: &[Vec<usize>], alignment: u64, tampering: [u8;
     assert!(is_sound(&buffers, lists, alignment, size_bytes));
     assert!(made.lower_bound_bytes() <= size_bytes && size_bytes.is_multiple_of(alignment));
     assert!(made.pieces().is_sorted_by(|a, b| a.end <= b.start));
-    for buffer in buffers.iter().filter(|buffer| buffer.size_bytes > 0) {
+    for buffer in buffers.iter().filter(|b| b.size_bytes > 0 && !b.external) {
         let (start, mut pieces) = (buffer.offset.unwrap(), made.pieces().iter());
         assert!(pieces.any(|piece| piece.start <= start && end_of(buffer) <= piece.end.into()));
     }
@@ -185,11 +214,22 @@ fn check_plan(made: &Plan, lists: &[Vec<usize>], alignment: u64, tampering: [u8;
 }
 
 fn check(input: Input) {
+    let mut grown = OwnedGraph::default();
     let (buffers, lists) = match &input.problem {
         Problem::Buffers(wishes) => (buffers_of(wishes), Vec::new()),
         Problem::Graph { contiguous, .. } => {
             let widen = |list: &Vec<u8>| list.iter().map(|&n| usize::from(n % 32)).collect();
             (Vec::new(), contiguous.iter().map(widen).collect())
+        }
+        Problem::GraphWithViews {
+            contiguous,
+            outputs,
+            steps,
+        } => {
+            // Growing it plans every prefix, so its cost is quadratic.
+            let steps = &steps[..steps.len().min(40)];
+            grown = OwnedGraph::grown(steps, outputs, contiguous, alignment_of(input.alignment));
+            (Vec::new(), grown.lists.clone())
         }
     };
     let mut options = Options::default();
@@ -201,6 +241,9 @@ fn check(input: Input) {
         let result = match &input.problem {
             Problem::Buffers(_) => plan(&buffers, &options),
             Problem::Graph { steps, outputs, .. } => plan_steps(steps, outputs, &lists, &options),
+            Problem::GraphWithViews { .. } => {
+                grown.plan(&options).inspect(|made| grown.judge(made))
+            }
         };
         if let Ok(made) = &result {
             check_plan(made, &lists, options.alignment, input.tampering);

@@ -1,5 +1,4 @@
 /** Checks on what callers give the planner. Every value is read once, and then only its copy. */
-import { checkedOptions as knownOptions } from "../core/arguments.js";
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 import type { BufferId, Plan, PlanOptions } from "./types.js";
@@ -39,28 +38,60 @@ export function whole(value: unknown, least: number, name: Name): number {
   return refuse(name, `a whole number ${range}`, value);
 }
 
-/**
- * Graphs and buffers may carry fields of the caller's, such as names. But one that looks like a
- * slip for ours is refused, since ignoring it could make live buffers share bytes.
- */
-export function refuseSlips(
-  source: Fields,
-  name: Name,
-  advice: Readonly<Record<string, string>>,
-): void {
-  for (const key in advice) {
-    if (source[key] !== undefined) throw invalid(`${subjectOf(name)} has "${key}": ${advice[key]}`);
-  }
+export function flag(value: unknown, name: Name): boolean {
+  if (value === undefined || typeof value === "boolean") return value === true;
+  return refuse(name, "true or false", value);
 }
 
-const BUFFER_SLIPS = { align: "write alignment" };
+/**
+ * Graphs and buffers may carry fields of the caller's, such as names. But ignoring one that was
+ * meant for us could make live buffers share bytes. So this gives a reader that refuses another
+ * spelling of the fields in `ours`, and any spelling of those in `advice`.
+ */
+export function strictFields(
+  ours: readonly string[],
+  advice: Readonly<Record<string, string>>,
+): (value: unknown, name: Name) => Fields {
+  const plain = (key: string) => key.toLowerCase().replace(/[-_ ]/g, "");
+  const slips = new Map(Object.entries(advice).map(([key, words]) => [plain(key), words]));
+  for (const key of ours) slips.set(plain(key), `write ${key}`);
+  return (value, name) => {
+    const source = fields(value, name);
+    for (const key in source) {
+      const words = ours.includes(key) ? undefined : slips.get(plain(key));
+      if (words !== undefined && source[key] !== undefined) {
+        throw invalid(`${subjectOf(name)} has ${describe(key)}: ${words}`);
+      }
+    }
+    return source;
+  };
+}
 
-export function checkedOptions(options: unknown): CheckedOptions {
-  const {
-    alignment = 64,
-    capacity,
-    timeLimitMs,
-  } = knownOptions(options, ["alignment", "capacity", "timeLimitMs"]);
+const bufferFields = strictFields(
+  [
+    "id",
+    "lower",
+    "upper",
+    "size",
+    "alignment",
+    "offset",
+    "aliasOf",
+    "viewOf",
+    "byteOffset",
+    "external",
+  ],
+  {
+    align: "write alignment",
+    lifelong: "give it the lifetime of the whole run",
+    inPlace: "write aliasOf",
+    mayInPlace: "only planGraph takes optional pairs",
+  },
+);
+
+export const PLAN_OPTIONS = ["alignment", "capacity", "timeLimitMs"];
+
+/** Takes the fields of `PLAN_OPTIONS`. */
+export function checkedOptions({ alignment = 64, capacity, timeLimitMs }: Fields): CheckedOptions {
   const checked: CheckedOptions = { alignment: whole(alignment, 1, "alignment") };
   if (capacity !== undefined) checked.capacity = whole(capacity, 0, "capacity");
   if (timeLimitMs !== undefined) {
@@ -114,11 +145,14 @@ export function checkedBuffers(value: unknown): CheckedBuffers {
     alignment: at(".alignment"),
     offset: at(".offset"),
     aliasOf: at(".aliasOf"),
+    viewOf: at(".viewOf"),
+    byteOffset: at(".byteOffset"),
+    external: at(".external"),
   };
   for (const count = given.length; index < count; index++) {
-    const source = fields(given[index], names.buffer);
-    refuseSlips(source, names.buffer, BUFFER_SLIPS);
+    const source = bufferFields(given[index], names.buffer);
     const { id = index, lower, upper, size, alignment, offset, aliasOf } = source;
+    const { viewOf, byteOffset, external } = source;
     const buffer: Plan["buffers"][number] = {
       id: ids.add(id, names.id),
       lower: whole(lower, -Infinity, names.lower),
@@ -128,14 +162,23 @@ export function checkedBuffers(value: unknown): CheckedBuffers {
     if (alignment !== undefined) buffer.alignment = whole(alignment, 1, names.alignment);
     if (offset !== undefined) buffer.offset = whole(offset, 0, names.offset);
     if (aliasOf !== undefined) buffer.aliasOf = aliasOf as BufferId;
+    if (viewOf !== undefined) buffer.viewOf = viewOf as BufferId;
+    if (byteOffset !== undefined) buffer.byteOffset = whole(byteOffset, 0, names.byteOffset);
+    if (flag(external, names.external)) buffer.external = true;
     buffers.push(buffer);
   }
   index = 0;
-  for (const { aliasOf } of buffers) {
+  for (const { aliasOf, viewOf } of buffers) {
     if (aliasOf !== undefined) ids.known(aliasOf, names.aliasOf);
+    if (viewOf !== undefined) ids.known(viewOf, names.viewOf);
     index++;
   }
   return { buffers, ids };
+}
+
+/** The first version of the format that can hold these buffers. */
+export function versionOf(buffers: Plan["buffers"]): Plan["version"] {
+  return buffers.some(({ viewOf, external }) => viewOf !== undefined || external) ? 2 : 1;
 }
 
 /** Contiguous lists as indices. No buffer is in two, so their total length is bounded too. */

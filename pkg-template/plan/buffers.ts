@@ -1,5 +1,6 @@
-import { planBuffers } from "#glue";
-import { checkedBuffers, checkedOptions } from "./arguments.js";
+import { checkedOptions as knownOptions } from "../core/arguments.js";
+import { withPlanner } from "../wasm/planner.js";
+import { checkedBuffers, checkedOptions, PLAN_OPTIONS, versionOf } from "./arguments.js";
 import { tooLarge } from "./faults.js";
 import type { Plan, PlanBuffer, PlanOptions } from "./types.js";
 import { Request, type Watcher } from "./wire.js";
@@ -14,11 +15,15 @@ export function plan(buffers: readonly PlanBuffer[], options?: PlanOptions): Pla
 
 /** `plan`, for the command, which shows progress. */
 export function watchedPlan(buffers: unknown, options: unknown, watcher?: Watcher): Plan {
-  const settings = checkedOptions(options);
+  const settings = checkedOptions(knownOptions(options, PLAN_OPTIONS));
   const request = new Request(settings);
   const checked = checkedBuffers(buffers);
   request.addBuffers(checked);
-  const answer = request.send(planBuffers, checked.ids.all, watcher);
+  const answer = request.send(
+    (host, length) => withPlanner((planner) => planner.planBuffers(host, length)),
+    checked.ids.all,
+    watcher,
+  );
   return assemble(answer, 1, settings.alignment, checked.buffers);
 }
 
@@ -35,5 +40,6 @@ export function assemble(
   const [size = 0, lowerBound = 0, optimal] = answer;
   if (!Number.isSafeInteger(size)) throw tooLarge();
   const offsets = buffers.map((_, index) => answer[HEADER_LENGTH + index * rowLength] as number);
-  return { version: 1, size, alignment, lowerBound, optimal: optimal === 1, offsets, buffers };
+  const version = versionOf(buffers);
+  return { version, size, alignment, lowerBound, optimal: optimal === 1, offsets, buffers };
 }

@@ -1,95 +1,121 @@
-import { planGraph as planGraphInRust } from "#glue";
-import { checkedShape, elementCount, elementType } from "../dtypes.js";
-import { invalid, TensorHeapError } from "../errors.js";
+import { checkedOptions as knownOptions } from "../core/arguments.js";
+import { invalid } from "../errors.js";
 import { describe } from "../text.js";
+import { withPlanner } from "../wasm/planner.js";
 import {
   checkedLists,
   checkedOptions,
-  fields,
-  Ids,
   list,
+  PLAN_OPTIONS,
   refuse,
-  refuseSlips,
+  strictFields,
+  type Ids,
 } from "./arguments.js";
 import { assemble, HEADER_LENGTH } from "./buffers.js";
-import type { BufferId, Graph, Plan, PlanOptions } from "./types.js";
-import { ABSENT, Request } from "./wire.js";
+import { checkedDims, checkedTensors } from "./tensors.js";
+import type { BufferId, Dimension, Graph, GraphOptions, Plan } from "./types.js";
+import { ABSENT, Request, type Watcher } from "./wire.js";
 
-/** Each row of the answer is an offset, a lower, an upper and an alias. */
-const ROW_LENGTH = 4;
+/** A row of the answer is an offset, lower, upper, aliasOf, viewOf, byteOffset and external. */
+const ROW_LENGTH = 7;
 
-const ONE_ALIGNMENT = "a graph has one alignment, in the options";
-const TENSOR_SLIPS = { align: ONE_ALIGNMENT, alignment: ONE_ALIGNMENT, lifeLong: "write lifelong" };
-const OP_SLIPS = {
-  workspace: "write workspaces",
-  inplace: "write inPlace",
-  in_place: "write inPlace",
-};
+const AN_OPTION = "that is an option, beside the graph";
+const ON_A_TENSOR = "that is a field of a tensor";
+const ON_AN_OP = "that is a field of an op";
+
+const graphFields = /* @__PURE__ */ strictFields(
+  ["tensors", "ops", "inputs", "outputs", "contiguous"],
+  {
+    dims: AN_OPTION,
+    alignment: AN_OPTION,
+    capacity: AN_OPTION,
+    lifelong: ON_A_TENSOR,
+    external: ON_A_TENSOR,
+    workspaces: ON_AN_OP,
+    inPlace: ON_AN_OP,
+    mayInPlace: ON_AN_OP,
+  },
+);
+
+const opFields = /* @__PURE__ */ strictFields(
+  ["inputs", "outputs", "workspaces", "inPlace", "mayInPlace"],
+  {
+    workspace: "write workspaces",
+    aliasOf: "write inPlace",
+    viewOf: ON_A_TENSOR,
+    byteOffset: ON_A_TENSOR,
+    contiguous: "that is a field of the graph",
+  },
+);
 
 /** Derives each tensor's lifetime from the ops, and plans them. Op `t` runs at time `t`. */
-export function planGraph(graph: Graph, options?: PlanOptions): Plan {
-  const settings = checkedOptions(options);
+export function planGraph(graph: Graph<Dimension>, options?: GraphOptions): Plan {
+  return watchedPlanGraph(graph, options);
+}
+
+/** `planGraph`, for the command, which shows progress. */
+export function watchedPlanGraph(graph: unknown, options: unknown, watcher?: Watcher): Plan {
+  const given = knownOptions(options, [...PLAN_OPTIONS, "dims"]);
+  const settings = checkedOptions(given);
   const request = new Request(settings);
-  const { tensors, ops, inputs, outputs, contiguous } = fields(graph, "the graph");
-  const { ids, sizes, lifelong } = checkedTensors(tensors);
+  const { tensors, ops, inputs, outputs, contiguous } = graphFields(graph, "the graph");
+  const { ids, sizes, ...marks } = checkedTensors(tensors, checkedDims(given.dims));
   request.addList(sizes);
+  request.addList(marks.elementBytes);
+  request.addList(marks.views);
   request.addList(indices(inputs, ids, "the graph's inputs"));
   request.addList(indices(outputs, ids, "the graph's outputs"));
-  request.addList(lifelong);
-  const steps = Array.from(list(ops, "ops"));
-  steps.forEach((op, index) => addOp(request, op, `op ${index}`, ids));
+  request.addList(marks.lifelong);
+  request.addList(marks.external);
+  const offers = Array.from(list(ops, "ops"), (op, at) => addOp(request, op, `op ${at}`, ids));
   const lists = checkedLists(contiguous, ids);
   for (const members of lists) request.addList(members);
 
   const answer = request.send(
-    (host, length) => planGraphInRust(host, length, steps.length),
+    (host, length) => withPlanner((planner) => planner.planGraph(host, length, offers.length)),
     ids.all,
+    watcher,
   );
   const idAt = (index: number) => ids.all[index] as BufferId;
-  const buffers = sizes.map((size, index) => {
+  const buffers = sizes.map((size, index): Plan["buffers"][number] => {
     const field = (at: number) => answer[HEADER_LENGTH + index * ROW_LENGTH + at] as number;
     const buffer = { id: idAt(index), lower: field(1), upper: field(2), size };
-    return field(3) === ABSENT ? buffer : { ...buffer, aliasOf: idAt(field(3)) };
+    if (field(3) !== ABSENT) return { ...buffer, aliasOf: idAt(field(3)) };
+    if (field(4) !== ABSENT) return { ...buffer, viewOf: idAt(field(4)), byteOffset: field(5) };
+    return field(6) === 1 ? { ...buffer, size: 0, external: true } : buffer;
   });
   const plan = assemble(answer, ROW_LENGTH, settings.alignment, buffers);
   if (lists.length > 0) plan.contiguous = lists.map((members) => members.map(idAt));
+  if (offers.includes(true)) {
+    const taken = Array.from(answer.subarray(HEADER_LENGTH + sizes.length * ROW_LENGTH), idAt);
+    plan.version = 2;
+    plan.takenInPlace = Array.from({ length: taken.length / 2 }, (_, pair) => [
+      taken[2 * pair] as BufferId,
+      taken[2 * pair + 1] as BufferId,
+    ]);
+  }
   return plan;
 }
 
-function checkedTensors(tensors: unknown): { ids: Ids; sizes: number[]; lifelong: number[] } {
-  const ids = new Ids();
-  const lifelong: number[] = [];
-  const sizes = Array.from(list(tensors, "tensors"), (tensor, index) => {
-    const name = () => `tensors[${index}]`;
-    const source = fields(tensor, name);
-    refuseSlips(source, name, TENSOR_SLIPS);
-    const { id, dtype, shape, lifelong: always = false } = source;
-    ids.add(id, () => `tensors[${index}].id`);
-    try {
-      if (typeof always !== "boolean") refuse("lifelong", "true or false", always);
-      if (always) lifelong.push(index);
-      const size = elementType(dtype).bytes * elementCount(checkedShape(shape));
-      return Number.isSafeInteger(size) ? size : refuse("its size", "below 2^53 bytes", size);
-    } catch (error) {
-      if (!(error instanceof TensorHeapError)) throw error;
-      throw invalid(`tensor ${describe(id)}: ${error.message}`);
-    }
-  });
-  return { ids, sizes, lifelong };
-}
-
-function addOp(request: Request, op: unknown, name: string, ids: Ids): void {
-  const source = fields(op, name);
-  refuseSlips(source, name, OP_SLIPS);
-  const { inputs, outputs, workspaces = [], inPlace = [] } = source;
+/** Returns whether the op offers a pair in `mayInPlace`. */
+function addOp(request: Request, op: unknown, name: string, ids: Ids): boolean {
+  const { inputs, outputs, workspaces = [], inPlace = [], mayInPlace = [] } = opFields(op, name);
   request.addList(indices(inputs, ids, `${name}: inputs`));
   request.addList(indices(outputs, ids, `${name}: outputs`));
   request.addList(indices(workspaces, ids, `${name}: workspaces`));
-  const pairs = Array.from(list(inPlace, `${name}: inPlace`), (pair) => {
-    const both = Array.isArray(pair) ? indices(pair, ids, `${name}: inPlace`) : [];
-    return both.length === 2 ? both : refuse(`${name}: inPlace`, "[output, input] pairs", pair);
-  });
-  request.addList(pairs.flat());
+  request.addList(pairs(inPlace, ids, `${name}: inPlace`));
+  const offered = pairs(mayInPlace, ids, `${name}: mayInPlace`);
+  request.addList(offered);
+  return offered.length > 0;
+}
+
+function pairs(given: unknown, ids: Ids, name: string): number[] {
+  const found: number[] = [];
+  for (const pair of list(given, name)) {
+    const both = Array.isArray(pair) ? indices(pair, ids, name) : [];
+    found.push(...(both.length === 2 ? both : refuse(name, "[output, input] pairs", pair)));
+  }
+  return found;
 }
 
 function indices(tensors: unknown, ids: Ids, name: string): number[] {

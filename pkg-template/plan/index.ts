@@ -2,8 +2,10 @@ export { plan } from "./buffers.js";
 export { planGraph } from "./graph.js";
 export type {
   BufferId,
+  Dimension,
   Graph,
   GraphOp,
+  GraphOptions,
   GraphTensor,
   Plan,
   PlanBuffer,

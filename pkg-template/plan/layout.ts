@@ -2,16 +2,19 @@
 import { verifyPlan } from "#glue";
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
+import { ensureStarted } from "../wasm/module.js";
 import {
   checkedBuffers,
   checkedLists,
   fields,
   list,
   refuse,
+  versionOf,
   whole,
   type Fields,
+  type Ids,
 } from "./arguments.js";
-import type { BufferId, Plan } from "./types.js";
+import type { BufferId, Plan, PlanBuffer } from "./types.js";
 import { Request } from "./wire.js";
 
 /** Where a verified plan puts its buffers. Later changes to the plan do not reach it. */
@@ -24,11 +27,14 @@ export interface Layout {
    * of 64 and of `alignment`. Every buffer lies in one, except that a buffer of 0 bytes need not.
    */
   readonly pieces: Float64Array;
-  find(id: unknown): { offset: number; size: number } | undefined;
+  readonly ids: Ids;
+  /** In the order of `ids`, as `offsets` is. */
+  readonly buffers: readonly Readonly<PlanBuffer>[];
+  readonly offsets: readonly number[];
 }
 
 /** A private copy of all that the verifier's verdict depends on. */
-type Contents = Pick<Plan, "size" | "alignment" | "offsets" | "buffers"> & {
+type Contents = Pick<Plan, "version" | "size" | "alignment" | "offsets" | "buffers"> & {
   contiguous: BufferId[][] | undefined;
 };
 
@@ -37,15 +43,19 @@ const verified = new WeakMap<object, { contents: Contents; layout: Layout }>();
 /** Verifies a plan. For one that it has seen, it only checks that no value has changed since. */
 export function checkedLayout(plan: unknown): Layout {
   const given = fields(plan, "a plan");
-  if (given.version === undefined)
+  const { version } = given;
+  if (version === undefined)
     throw invalid("a plan has a version; make one with plan() or planGraph()");
-  if (given.version !== 1) {
-    throw invalid(`unknown plan version ${describe(given.version)}; this release reads version 1`);
+  if (version !== 1 && version !== 2) {
+    throw invalid(`unknown plan version ${describe(version)}; this release reads versions 1 and 2`);
   }
   let known = verified.get(given);
   if (known === undefined || !isUnchanged(given, known.contents)) {
     known = verify(given);
     verified.set(given, known);
+  }
+  if (version < known.contents.version) {
+    throw invalid("a plan with views or external buffers has version 2; this one says 1");
   }
   return known.layout;
 }
@@ -71,6 +81,7 @@ function verify(plan: Fields): { contents: Contents; layout: Layout } {
   const request = new Request({ alignment, capacity: size });
   request.addBuffers(checked, offsets);
   for (const members of lists) request.addList(members);
+  ensureStarted();
   const answer = request.send(verifyPlan, ids.all);
   const baseAlignment = answer[0] as number;
   if (baseAlignment !== 2 ** Math.round(Math.log2(baseAlignment))) {
@@ -81,14 +92,16 @@ function verify(plan: Fields): { contents: Contents; layout: Layout } {
     plan.contiguous === undefined
       ? undefined
       : lists.map((members) => members.map((index) => ids.all[index] as BufferId));
-  const find: Layout["find"] = (id) => {
-    const index = ids.indexOf(id) ?? -1;
-    const buffer = buffers[index];
-    return buffer && { offset: offsets[index] as number, size: buffer.size };
-  };
   return {
-    contents: { size, alignment, offsets, buffers, contiguous },
-    layout: { sizeBytes: size, alignment: baseAlignment, pieces: answer.subarray(1), find },
+    contents: { version: versionOf(buffers), size, alignment, offsets, buffers, contiguous },
+    layout: {
+      sizeBytes: size,
+      alignment: baseAlignment,
+      pieces: answer.subarray(1),
+      ids,
+      buffers,
+      offsets,
+    },
   };
 }
 
@@ -107,7 +120,10 @@ function isUnchanged(plan: Fields, known: Contents): boolean {
       (now.id === undefined ? index : now.id) === then.id &&
       now.alignment === then.alignment &&
       now.offset === then.offset &&
-      now.aliasOf === then.aliasOf;
+      now.aliasOf === then.aliasOf &&
+      now.viewOf === then.viewOf &&
+      now.byteOffset === then.byteOffset &&
+      (now.external === false ? undefined : now.external) === then.external;
     if (!isSame) return false;
   }
   if (known.contiguous === undefined) return contiguous === undefined;

@@ -1,4 +1,4 @@
-import type { DType, Shape } from "../dtypes.js";
+import type { DType } from "../dtypes.js";
 
 /** Names a buffer or tensor: a string or a finite number. `1` and `"1"` are different ids. */
 export type BufferId = string | number;
@@ -20,6 +20,12 @@ export interface PlanBuffer {
    * for exactly one step: the other's last, and this one's first.
    */
   aliasOf?: BufferId;
+  /** The buffer that this one lies inside, in bytes and in time. That buffer is no view itself. */
+  viewOf?: BufferId;
+  /** A view's distance from the start of its source. Default: 0. */
+  byteOffset?: number;
+  /** It lives elsewhere, and takes no room. */
+  external?: boolean;
 }
 
 export interface PlanOptions {
@@ -31,9 +37,15 @@ export interface PlanOptions {
   timeLimitMs?: number;
 }
 
+export interface GraphOptions extends PlanOptions {
+  /** The value of each named dimension. */
+  dims?: Readonly<Record<string, number>>;
+}
+
 /** An offset for every buffer. It is plain JSON: store it, and bind it later. */
 export interface Plan {
-  version: 1;
+  /** 2 if it has views, external buffers or `takenInPlace`. */
+  version: 1 | 2;
   /** The bytes that it needs as one block. */
   size: number;
   alignment: number;
@@ -46,17 +58,29 @@ export interface Plan {
   buffers: (PlanBuffer & { id: BufferId })[];
   /** A graph's contiguous lists. */
   contiguous?: BufferId[][];
+  /** If a graph has `mayInPlace` pairs, those that were taken, in the order of the ops. */
+  takenInPlace?: [output: BufferId, input: BufferId][];
 }
 
-export interface GraphTensor {
+/** A size, or a name that the option `dims` gives a size. */
+export type Dimension = number | string;
+
+/** Write `GraphTensor<Dimension>` for one whose shape may hold names. */
+export interface GraphTensor<D extends Dimension = number> {
   id: BufferId;
   dtype: DType;
-  shape: Shape;
+  shape: readonly D[];
   /** Live for the whole run, as weights and state are. Any op may read or write it. */
   lifelong?: boolean;
+  /** It lives elsewhere, as a weight may. Any op may read or write it, and it takes no room. */
+  external?: boolean;
+  /** The tensor that it lies inside, whose bytes stay reserved while this one is live. */
+  viewOf?: BufferId;
+  /** Where it starts in `viewOf`. A list is multiplied, as in `["seq", 384, 4]`. Default: 0. */
+  byteOffset?: number | readonly D[];
 }
 
-/** An op's inputs, outputs and workspaces share no bytes unless `inPlace` says so. */
+/** An op's inputs, outputs and workspaces share no bytes unless a pair or a view says so. */
 export interface GraphOp {
   inputs: readonly BufferId[];
   outputs: readonly BufferId[];
@@ -64,10 +88,13 @@ export interface GraphOp {
   workspaces?: readonly BufferId[];
   /** The output takes the input's offset. Nothing may read the input afterwards. */
   inPlace?: readonly (readonly [output: BufferId, input: BufferId])[];
+  /** Pairs like those of `inPlace`, which are taken in order where that is safe, or else skipped. */
+  mayInPlace?: readonly (readonly [output: BufferId, input: BufferId])[];
 }
 
-export interface Graph {
-  tensors: readonly GraphTensor[];
+/** Write `Graph<Dimension>` for one whose shapes may hold names. */
+export interface Graph<D extends Dimension = number> {
+  tensors: readonly GraphTensor<D>[];
   /** In the order in which they run. */
   ops: readonly GraphOp[];
   /** Live from the start. */

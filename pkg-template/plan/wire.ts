@@ -1,5 +1,4 @@
 /** One call to the Rust planner. src/bindings/plan.rs describes the numbers that cross. */
-import { ensureStarted } from "../wasm/module.js";
 import type { CheckedBuffers, CheckedOptions } from "./arguments.js";
 import { faultError } from "./faults.js";
 import type { BufferId } from "./types.js";
@@ -18,7 +17,7 @@ export class Request {
   /** The time limit runs from here. */
   constructor(options: CheckedOptions) {
     this.#options = options;
-    this.#deadlineMs = performance.now() + (options.timeLimitMs ?? Infinity);
+    this.#deadlineMs = Date.now() + (options.timeLimitMs ?? Infinity);
     this.add(options.alignment);
     this.add(options.capacity ?? ABSENT);
     this.add(options.timeLimitMs === undefined ? ABSENT : 1);
@@ -39,6 +38,7 @@ export class Request {
   }
 
   addBuffers({ buffers, ids }: CheckedBuffers, offsets?: readonly number[]): void {
+    const indexOf = (id?: BufferId) => (id === undefined ? ABSENT : (ids.indexOf(id) ?? ABSENT));
     this.add(buffers.length);
     buffers.forEach((buffer, index) => {
       this.add(buffer.lower);
@@ -46,7 +46,10 @@ export class Request {
       this.add(buffer.size);
       this.add(buffer.alignment ?? 1);
       this.add(offsets?.[index] ?? buffer.offset ?? ABSENT);
-      this.add(buffer.aliasOf === undefined ? ABSENT : (ids.indexOf(buffer.aliasOf) ?? ABSENT));
+      this.add(indexOf(buffer.aliasOf));
+      this.add(indexOf(buffer.viewOf));
+      this.add(buffer.byteOffset ?? 0);
+      this.add(buffer.external ? 1 : 0);
     });
   }
 
@@ -56,14 +59,13 @@ export class Request {
     ids: readonly BufferId[],
     watcher?: Watcher,
   ): Float64Array {
-    ensureStarted();
     let answer: Float64Array | undefined;
     const host = {
       read: (into: Float64Array) => into.set(this.#numbers.subarray(0, this.#length)),
       write: (numbers: Float64Array) => void (answer = numbers.slice()),
       watch: (sizeBytes: number, lowerBoundBytes: number) => {
         watcher?.(sizeBytes, lowerBoundBytes);
-        return performance.now() < this.#deadlineMs;
+        return Date.now() < this.#deadlineMs;
       },
     };
     serve(host, this.#length);

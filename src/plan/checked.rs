@@ -10,11 +10,12 @@ use super::{Buffer, PlanError, input, table, verify};
 const PIECE_ALIGNMENT: u64 = 64;
 
 /// An offset for every buffer. Holding one is proof that no two live buffers share a byte, except
-/// as [`Buffer::alias_of`] declares.
+/// as [`Buffer::alias_of`] and [`Buffer::view_of`] declare.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     buffers: Vec<Buffer>,
     pieces: Vec<Range<u64>>,
+    taken_in_place: Vec<[usize; 2]>,
     size_bytes: u64,
     alignment: u64,
     lower_bound_bytes: u64,
@@ -22,9 +23,9 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Checks a stored plan, in O(n log n). Every buffer must have an offset that is a multiple of
-    /// `alignment`. Each member of a `contiguous` list must start at the first such multiple after
-    /// the member before it.
+    /// Checks a stored plan, in O(n log n). Every buffer must have an offset, which but for a view
+    /// is a multiple of `alignment`. Each member of a `contiguous` list must start at the first such
+    /// multiple after the member before it.
     ///
     /// # Errors
     /// The first fault that the verifier finds.
@@ -46,6 +47,7 @@ impl Plan {
         Ok(Self {
             buffers,
             pieces,
+            taken_in_place: Vec::new(),
             size_bytes,
             alignment,
             lower_bound_bytes: 0,
@@ -61,6 +63,20 @@ impl Plan {
         }
     }
 
+    pub(super) fn with_taken(self, taken_in_place: Vec<[usize; 2]>) -> Self {
+        Self {
+            taken_in_place,
+            ..self
+        }
+    }
+
+    /// The pairs of [`Op::may_in_place`](super::Op::may_in_place) that were taken, in the order of
+    /// the ops. It is empty for a plan from [`verified`](Self::verified).
+    #[must_use]
+    pub fn taken_in_place(&self) -> &[[usize; 2]] {
+        &self.taken_in_place
+    }
+
     /// The bytes that the plan needs as one block.
     #[must_use]
     pub fn size_bytes(&self) -> u64 {
@@ -74,10 +90,10 @@ impl Plan {
         self.alignment
     }
 
-    /// Where a buffer starts, or `None` if there is no such buffer.
+    /// Where a buffer starts, or `None` if there is no such buffer or it is external.
     #[must_use]
     pub fn offset(&self, index: usize) -> Option<u64> {
-        self.buffers.get(index)?.offset
+        self.buffers.get(index).filter(|b| !b.external)?.offset
     }
 
     /// A buffer's size as it was asked for, or `None` if there is no such buffer.
@@ -95,7 +111,7 @@ impl Plan {
     /// Sorted, disjoint, non-empty ranges that no buffer or contiguous list straddles, so that each
     /// can be moved on its own. Each starts at a multiple of 64 and of
     /// [`alignment`](Self::alignment). Every buffer lies in one, except that a buffer of 0 bytes
-    /// need not.
+    /// or an external one need not.
     #[must_use]
     pub fn pieces(&self) -> &[Range<u64>] {
         &self.pieces
@@ -132,7 +148,7 @@ fn pieces(
     for (offset, index) in table::sorted(buffers.len(), &start)? {
         let piece = offset - offset % granule..ends[index as usize];
         match pieces.last_mut() {
-            _ if piece.end == offset => {}
+            _ if piece.end == offset || !buffers[index as usize].takes_room() => {}
             Some(last) if piece.start < last.end => last.end = last.end.max(piece.end),
             _ => table::push(&mut pieces, piece)?,
         }

@@ -37,8 +37,14 @@ pub enum PlanError {
         /// The buffer that makes the claim.
         buffer: usize,
     },
-    /// A member of a contiguous list is unknown, is listed twice, or cannot directly follow the
-    /// member before it.
+    /// A buffer breaks the rules of [`Buffer::view_of`](super::Buffer::view_of) or of
+    /// [`Buffer::external`](super::Buffer::external).
+    BadView {
+        /// The buffer at fault.
+        buffer: usize,
+    },
+    /// A member of a contiguous list is unknown, is listed twice, takes no room of its own, or
+    /// cannot directly follow the member before it.
     BadList {
         /// The member at fault.
         buffer: usize,
@@ -68,6 +74,8 @@ pub enum PlanError {
         tensor: usize,
         /// What is wrong.
         fault: GraphFault,
+        /// The other tensor, where the fault speaks of one.
+        other: Option<usize>,
     },
 }
 
@@ -77,7 +85,8 @@ pub enum PlanError {
 pub enum GraphFault {
     /// There is no such tensor.
     Unknown,
-    /// It is read, but no earlier op makes it, and it is neither a graph input nor lifelong.
+    /// It is read, but no earlier op makes it or all of its bytes, and it is not a graph input,
+    /// lifelong or external.
     ReadBeforeMade,
     /// It is an op's output, but already has a value or serves as a workspace.
     MadeTwice,
@@ -87,8 +96,28 @@ pub enum GraphFault {
     BadInPlacePair,
     /// It would be overwritten in place, but a later op reads it or it is a graph output.
     InPlaceStillNeeded,
-    /// It is in an in-place pair, but is lifelong.
+    /// It is in an in-place pair, but is lifelong or external.
     InPlaceLifelong,
+    /// An optional pair names it, but it is not that op's output or input.
+    BadOptionalPair,
+    /// It is a view that ends past the end of the other tensor, its source.
+    ViewLeavesSource,
+    /// It is a view of the other tensor, which is in turn a view of it.
+    ViewCycle,
+    /// Its offset in the other tensor is not a multiple of the size of its elements.
+    ViewMisaligned,
+    /// It is said to be a view of the other tensor, but is a view already.
+    ViewedTwice,
+    /// It is external, but is a view of the other tensor, which is not.
+    ExternalView,
+    /// It is written over bytes that the other tensor still needs.
+    Overwrites,
+    /// It would be overwritten in place, but the other tensor still needs those bytes.
+    InPlaceViewStillNeeded,
+    /// In place, it would lie where its output does, but the other tensor has those bytes first.
+    InPlaceOccupied,
+    /// It cannot take the offset of the other tensor, because views put the two elsewhere.
+    InPlaceElsewhere,
 }
 
 impl fmt::Display for GraphFault {
@@ -100,7 +129,17 @@ impl fmt::Display for GraphFault {
             Self::WorkspaceHoldsValue => "is a workspace but also holds a value",
             Self::BadInPlacePair => "is not in exactly one [output, input] pair of this op",
             Self::InPlaceStillNeeded => "is overwritten in place but read later",
-            Self::InPlaceLifelong => "is lifelong, so it cannot be in an in-place pair",
+            Self::InPlaceLifelong => "is lifelong or external, so it cannot be in an in-place pair",
+            Self::BadOptionalPair => "is in an optional pair, but not as this op's output or input",
+            Self::ViewLeavesSource => "is a view that ends past its source",
+            Self::ViewCycle => "is in a cycle of views with its source",
+            Self::ViewMisaligned => "is not aligned for its elements inside its source",
+            Self::ViewedTwice => "is a view already, and cannot have a second source",
+            Self::ExternalView => "is external, unlike its source",
+            Self::Overwrites => "is written over another that is still needed",
+            Self::InPlaceViewStillNeeded => "is overwritten in place while another needs its bytes",
+            Self::InPlaceOccupied => "would lie, in place, in the bytes of another",
+            Self::InPlaceElsewhere => "is kept by views from the offset of its in-place input",
         })
     }
 }
@@ -117,6 +156,9 @@ impl fmt::Display for PlanError {
             Self::OutOfBounds { buffer } => write!(f, "buffer {buffer} is not inside the plan"),
             Self::BadAlias { buffer } => {
                 write!(f, "buffer {buffer} does not replace its alias in place")
+            }
+            Self::BadView { buffer } => {
+                write!(f, "buffer {buffer} is not a valid view or external buffer")
             }
             Self::BadList { buffer } => {
                 write!(
@@ -141,17 +183,17 @@ impl fmt::Display for PlanError {
                 )
             }
             Self::Graph {
-                op: Some(op),
+                op,
                 tensor,
                 fault,
+                other,
             } => {
-                write!(f, "op {op}: tensor {tensor} {fault}")
+                if let Some(op) = op {
+                    write!(f, "op {op}: ")?;
+                }
+                write!(f, "tensor {tensor} {fault}")?;
+                other.map_or(Ok(()), |other| write!(f, ", tensor {other}"))
             }
-            Self::Graph {
-                op: None,
-                tensor,
-                fault,
-            } => write!(f, "tensor {tensor} {fault}"),
         }
     }
 }

@@ -24,6 +24,13 @@ pub struct Buffer {
     /// The buffer that this one replaces in place. The two have the same offset, and are live
     /// together for exactly one step: the other's last, and this one's first.
     pub alias_of: Option<usize>,
+    /// The buffer that this one lies inside, in bytes and in time, and which takes room of its own.
+    /// A view has no alignment or alias, and a fixed offset only if its source has.
+    pub view_of: Option<usize>,
+    /// A view's distance from the start of its source. For any other buffer it is 0.
+    pub byte_offset: u64,
+    /// Whether it lives elsewhere. It then takes no room, and its offset is 0.
+    pub external: bool,
 }
 
 impl Buffer {
@@ -41,7 +48,14 @@ impl Buffer {
             alignment: 1,
             offset: None,
             alias_of: None,
+            view_of: None,
+            byte_offset: 0,
+            external: false,
         }
+    }
+
+    pub(super) fn takes_room(&self) -> bool {
+        self.view_of.is_none() && !self.external
     }
 }
 
@@ -101,7 +115,8 @@ pub(super) fn check_count(buffers: usize) -> Result<(), PlanError> {
 }
 
 /// Checks all that does not depend on where the buffers lie. Afterwards every index is in range,
-/// no alignment is 0, no buffer is listed twice, and aliases form chains without forks or cycles.
+/// no alignment is 0, no buffer is listed twice, aliases form chains without forks or cycles, and
+/// each view lies in a buffer that takes room. Lists and aliases name only such buffers.
 pub(super) fn check(
     buffers: &[Buffer],
     contiguous: &[&[usize]],
@@ -119,7 +134,11 @@ pub(super) fn check(
         if buffer.upper < buffer.lower {
             return Err(PlanError::BadLifetime { buffer: index });
         }
-        if buffer
+        if !buffer.takes_room() || buffer.byte_offset != 0 {
+            if !is_well_hosted(buffer, buffers) {
+                return Err(PlanError::BadView { buffer: index });
+            }
+        } else if buffer
             .offset
             .is_some_and(|at| at % alignment != 0 || at % buffer.alignment != 0)
         {
@@ -128,7 +147,7 @@ pub(super) fn check(
         if let Some(source) = buffer.alias_of {
             if !buffers
                 .get(source)
-                .is_some_and(|from| hands_over(from, buffer))
+                .is_some_and(|from| from.takes_room() && hands_over(from, buffer))
                 || taken[source]
             {
                 return Err(PlanError::BadAlias { buffer: index });
@@ -139,14 +158,38 @@ pub(super) fn check(
     taken.fill(false);
     for &member in contiguous.iter().copied().flatten() {
         match taken.get_mut(member) {
-            Some(listed) if !*listed => *listed = true,
+            Some(listed) if !*listed && buffers[member].takes_room() => *listed = true,
             _ => return Err(PlanError::BadList { buffer: member }),
         }
     }
     Ok(())
 }
 
-fn hands_over(from: &Buffer, to: &Buffer) -> bool {
+/// Whether a view lies where it says, or an external buffer makes no claim on the plan.
+fn is_well_hosted(buffer: &Buffer, buffers: &[Buffer]) -> bool {
+    if buffer.alias_of.is_some() || buffer.alignment != 1 {
+        return false;
+    }
+    if buffer.external {
+        return (
+            buffer.view_of,
+            buffer.byte_offset,
+            buffer.offset.unwrap_or(0),
+        ) == (None, 0, 0);
+    }
+    let Some(source) = buffer.view_of.and_then(|source| buffers.get(source)) else {
+        return false;
+    };
+    let end = buffer.byte_offset.checked_add(buffer.size_bytes);
+    let offset = (source.offset).and_then(|start| start.checked_add(buffer.byte_offset));
+    let is_never_live = buffer.lower == buffer.upper;
+    source.takes_room()
+        && end.is_some_and(|end| end <= source.size_bytes)
+        && (is_never_live || (source.lower <= buffer.lower && buffer.upper <= source.upper))
+        && (buffer.offset.is_none() || buffer.offset == offset)
+}
+
+pub(super) fn hands_over(from: &Buffer, to: &Buffer) -> bool {
     // Bytes change hands once a step at most, which also rules out cycles.
     let is_earlier = from.lower < to.lower || (from.lower == to.lower && from.alias_of.is_none());
     is_earlier && to.lower < to.upper && from.upper == to.lower + 1

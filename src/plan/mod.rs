@@ -26,7 +26,7 @@ use alloc::vec::Vec;
 
 pub use checked::Plan;
 pub use error::{GraphFault, PlanError};
-pub use graph::{Graph, Op};
+pub use graph::{Graph, Op, View};
 pub use input::{Buffer, MAX_BUFFERS, Options, Progress};
 
 /// Gives each buffer an offset.
@@ -45,7 +45,15 @@ pub fn plan(buffers: &[Buffer], options: &Options<'_>) -> Result<Plan, PlanError
 /// # Errors
 /// [`PlanError::Graph`] names the op and the tensor at fault. Otherwise as [`plan`].
 pub fn plan_graph(graph: &Graph<'_>, options: &Options<'_>) -> Result<Plan, PlanError> {
-    plan_owned(graph.buffers()?, graph.contiguous, options)
+    let attempt = |spared| {
+        let lowered = graph.lower(options.alignment, spared)?;
+        Ok(plan_owned(lowered.buffers, graph.contiguous, options)?.with_taken(lowered.taken))
+    };
+    match attempt(&[]) {
+        // An optional pair may have tied a list into a knot. That shows before any search.
+        Err(PlanError::BadList { .. } | PlanError::Overlap { .. }) => attempt(graph.contiguous),
+        outcome => outcome,
+    }
 }
 
 pub(crate) fn plan_owned(
@@ -54,7 +62,20 @@ pub(crate) fn plan_owned(
     options: &Options<'_>,
 ) -> Result<Plan, PlanError> {
     input::check(&buffers, contiguous, options.alignment)?;
+    // The solver sees nothing of the buffers that take no room.
+    let mut roomless = Vec::new();
+    for (index, buffer) in buffers.iter_mut().enumerate() {
+        if !buffer.takes_room() {
+            let hidden = core::mem::replace(buffer, Buffer::new(0..0, 0));
+            table::push(&mut roomless, (index, hidden))?;
+        }
+    }
     let outcome = solve::place(&mut buffers, contiguous, options)?;
+    for (index, buffer) in roomless {
+        let start = buffer.view_of.and_then(|source| buffers[source].offset);
+        let offset = Some(start.unwrap_or(0) + buffer.byte_offset);
+        buffers[index] = Buffer { offset, ..buffer };
+    }
     let plan = Plan::verified(buffers, contiguous, options.alignment, outcome.size_bytes)?;
     Ok(plan.with_bound(outcome.lower_bound_bytes, outcome.optimal))
 }

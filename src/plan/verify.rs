@@ -26,7 +26,7 @@ pub(super) fn placement(
         let end = buffer
             .offset
             .and_then(|offset| offset.checked_add(buffer.size_bytes));
-        if end.is_none_or(|end| end > size_bytes) {
+        if end.is_none_or(|end| end > size_bytes && !buffer.external) {
             return Err(PlanError::OutOfBounds { buffer: index });
         }
         if buffer
@@ -80,8 +80,9 @@ pub(super) fn no_overlap(buffers: &[Buffer]) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// One claim a buffer. In the step when a buffer is replaced in place, it claims only the bytes
-/// that its replacement does not, so an alias excuses that one overlap and no other.
+/// One claim a buffer, but none for a view, which its source's claim covers. In the step when a
+/// buffer is replaced in place, it claims only the bytes that its replacement does not, so an alias
+/// excuses that one overlap and no other.
 fn claims(buffers: &[Buffer]) -> Result<Vec<Claim>, PlanError> {
     let mut handed_over_bytes = table::filled(0, buffers.len())?;
     for buffer in buffers {
@@ -101,7 +102,9 @@ fn claims(buffers: &[Buffer]) -> Result<Vec<Claim>, PlanError> {
         },
     ) in buffers.iter().enumerate()
     {
-        let Some(start) = offset else { continue };
+        let Some(start) = offset.filter(|_| buffers[buffer].takes_room()) else {
+            continue;
+        };
         let split = start.saturating_add(handed_over_bytes[buffer]);
         for claim in [
             Claim {

@@ -96,7 +96,7 @@ test("perfect packings are found again, shuffled and mirrored, and always the sa
   const options = { capacity: 2 ** 20 };
   for (let seed = 0; seed < 10; seed++) {
     const random = seeded(seed);
-    const buffers = shuffled(guillotine(150, options.capacity, random), random);
+    const buffers = shuffled(guillotine(seed < 5 ? 150 : 450, options.capacity, random), random);
     for (const variant of [buffers, mirrored(buffers)]) {
       const made = plan(variant, options);
       assertValid(variant, made);
@@ -188,7 +188,7 @@ test("a plan that was changed after it was bound is checked again", () => {
     [(p) => (p.contiguous = [[0, 2]]), /contiguous list/],
     [(p) => (p.size -= 64), /past the plan's size/],
     [(p) => (p.alignment = 0), /alignment/],
-    [(p) => (p.version = 2), /unknown plan version 2/],
+    [(p) => (p.version = 3), /unknown plan version 3/],
   ];
   for (const [change, message] of changes) {
     const made = plan(chain());

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use super::budget::Budget;
 use super::exact::{self, Experience};
 use super::first_fit::Shapes;
+use super::fusion::Fusion;
 use super::group::{Group, Merit, RANKINGS, sort_by};
 use super::peaks::Peaks;
 use super::problem::{FREE, Placement};
@@ -68,7 +69,36 @@ impl Attempt {
             budget.start_turn(if has_fixed { steps } else { steps / 8 });
             Shapes::rectangles(&self.group).shake(&mut self.best, target, budget)?;
         }
-        self.search(target, steps, budget)
+        self.search(target, steps, budget)?;
+        self.solve_fused(target, steps, budget)
+    }
+
+    /// Plans the group with some blocks fused, in a new way each time, until the turn ends.
+    fn solve_fused(&mut self, target: u64, steps: u64, budget: &mut Budget<'_>) -> Fallible<()> {
+        // Fusing can take quadratic time, as a run of the exact search does.
+        if exact::least_steps(&self.group) > steps {
+            return Ok(());
+        }
+        let stop = budget.spent().saturating_add(steps.saturating_mul(2));
+        while !self.is_decided(target) && budget.spent() < stop && !budget.is_exhausted() {
+            budget.start_turn(steps);
+            let mut fusion = Fusion::new(&self.group, budget)?;
+            // Too little has fused to make the search easier.
+            if 8 * fusion.len() > 7 * self.group.blocks.len() {
+                break;
+            }
+            let mut inner = Self::new(fusion.group(self.group.base)?, budget)?;
+            inner.try_rankings(target, budget)?;
+            // Many short tries do better than one long one, since a fusion may have no good plan.
+            inner.search(
+                target,
+                steps.min(16 * exact::least_steps(&inner.group)),
+                budget,
+            )?;
+            self.best
+                .keep_lower(&fusion.unfold(&inner.best.offsets)?, inner.best.height);
+        }
+        Ok(())
     }
 
     fn try_rankings(&mut self, target: u64, budget: &mut Budget<'_>) -> Fallible<()> {

@@ -5,6 +5,7 @@ mod attempt;
 mod budget;
 mod exact;
 mod first_fit;
+mod fusion;
 mod group;
 mod occupancy;
 mod peaks;

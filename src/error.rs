@@ -38,6 +38,10 @@ pub struct Shortage {
 }
 
 /// What a request ran into.
+#[cfg_attr(
+    all(feature = "js", target_arch = "wasm32"),
+    wasm_bindgen::prelude::wasm_bindgen
+)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
@@ -53,6 +57,8 @@ pub enum Limit {
     Sessions,
     /// The global allocator, which holds the pool's records, is full.
     Bookkeeping,
+    /// The room that is left has been set aside for other sessions.
+    Reserved,
 }
 
 /// The first damaged byte of a guard.
@@ -80,6 +86,7 @@ impl fmt::Display for Error {
                     Limit::Rentals => "too many rentals are live",
                     Limit::Sessions => "too many sessions are open",
                     Limit::Bookkeeping => "the bookkeeping has no room",
+                    Limit::Reserved => "the pool's room is reserved for other sessions",
                 };
                 write!(
                     f,

@@ -29,5 +29,5 @@ pub use memory::NativeMemory;
 #[cfg(target_arch = "wasm32")]
 pub use memory::WasmMemory;
 pub use memory::{DirectMemory, MEMORY_PAGE_BYTES, Memory};
-pub use options::{Member, PoolOptions, RentOptions};
+pub use options::{Member, PagedOptions, PoolOptions, RentOptions};
 pub use pool::{Handle, Pinned, Pool, Session, SharedPool, Span};

@@ -112,3 +112,35 @@ impl Member {
         self
     }
 }
+
+/// How a paged cache is made. Start from `default()`.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct PagedOptions {
+    pub(crate) rows_per_page: u32,
+    pub(crate) guard: bool,
+}
+
+impl Default for PagedOptions {
+    fn default() -> Self {
+        Self {
+            rows_per_page: 8,
+            guard: false,
+        }
+    }
+}
+
+impl PagedOptions {
+    /// The rows in one page: 8 by default. On average half of the last page is unused.
+    pub fn rows_per_page(mut self, count: u32) -> Self {
+        self.rows_per_page = count;
+        self
+    }
+
+    /// Surrounds each page, and the page table, with guards.
+    pub fn guard(mut self, on: bool) -> Self {
+        self.guard = on;
+        self
+    }
+}

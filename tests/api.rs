@@ -2,7 +2,7 @@
 
 use tensorheap::{
     DirectMemory, Error, Handle, Limit, MAX_RENTALS, MAX_SESSIONS, MEMORY_PAGE_BYTES as PAGE,
-    Member, Memory, Pool, PoolOptions, RentOptions, SharedPool, Shortage, Span,
+    Member, Memory, PagedOptions, Pool, PoolOptions, RentOptions, SharedPool, Shortage, Span,
     plan::{self, Buffer},
 };
 #[cfg(target_arch = "wasm32")]
@@ -430,7 +430,7 @@ fn a_steadily_growing_buffer_needs_little_more_than_its_size() {
 }
 
 #[test]
-fn compaction_keeps_the_mark_at_what_is_used() {
+fn compaction_that_is_earned_keeps_the_mark_at_what_is_used() {
     // Room is taken at once, since in wasm other pages in between would pin the holes.
     let options = PoolOptions::default().compact(true).initial_bytes(8 * MIB);
     let (mut pool, mut rng) = (pool_with(options), fastrand::Rng::with_seed(3));
@@ -445,8 +445,58 @@ fn compaction_keeps_the_mark_at_what_is_used() {
         if held.len() > 30 {
             let (handle, byte) = held.swap_remove(rng.u8(..30).into());
             assert!(holds(&pool, handle, byte));
+            let bytes = pool.bytes(handle).unwrap().len() as u64;
             pool.release(handle).unwrap();
+            // Scratch space, which fits the hole just left and earns the moves.
+            for _ in 0..30 {
+                let scratch = pool.rent(pool.root(), bytes).unwrap();
+                pool.release(scratch).unwrap();
+            }
         }
     }
     assert!(pool.stats().moved_bytes > 0);
+}
+
+#[test]
+fn eight_forks_hold_a_prompt_once_and_list_its_pages() {
+    let (mut pool, row_bytes) = (pool(), 3072);
+    let origin = pool.open_session(None).unwrap();
+    let prompt = (pool.paged(origin, row_bytes, PagedOptions::default())).unwrap();
+    for token in 0..512 {
+        assert_eq!(pool.append(prompt, 1), Ok(token));
+        let row = pool.row(prompt, token).unwrap();
+        pool.bytes_mut(row).unwrap().fill(token as u8);
+    }
+    let sessions = [(); 8].map(|()| pool.open_session(Some(1024)).unwrap());
+    let forks = sessions.map(|session| pool.fork(prompt, session).unwrap());
+    pool.close_session(origin).unwrap();
+    assert_eq!(pool.stats().live_bytes, 512 * row_bytes + 8 * 512);
+
+    for fork in forks {
+        let (entries, _) = pool.bytes(fork).unwrap().as_chunks();
+        assert_eq!(entries.len(), 64);
+        for (token, &entry) in (0..).step_by(8).zip(entries) {
+            let row = pool.row(fork, token).unwrap();
+            assert_eq!(pool.range(row).unwrap().start, u64::from_le_bytes(entry));
+            assert!(holds(&pool, row, token as u8));
+        }
+        assert_eq!(shortage(pool.append(fork, 1)).limit, Limit::Session);
+    }
+    for session in sessions {
+        pool.close_session(session).unwrap();
+    }
+    assert_eq!(pool.stats().used_bytes, 0);
+}
+
+#[test]
+fn reserved_room_is_for_its_session_alone() {
+    let mut pool = pool_with(PoolOptions::default().max_bytes(MIB));
+    let [first, second] = [(); 2].map(|()| pool.admit(MIB / 2, None).unwrap());
+    assert_eq!(shortage(pool.admit(1, None)).limit, Limit::Reserved);
+    assert_eq!(shortage(pool.admit(MIB + 1, None)).limit, Limit::Pool);
+    assert_eq!(shortage(pool.malloc(pool.root(), 1)).limit, Limit::Reserved);
+    pool.rent(first, MIB / 2).unwrap();
+    assert_eq!(shortage(pool.rent(first, 1)).limit, Limit::Reserved);
+    pool.close_session(second).unwrap();
+    pool.rent(first, MIB / 2).unwrap();
 }

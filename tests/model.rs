@@ -82,6 +82,9 @@ fn the_pool_agrees_with_the_model() {
         scripts_with(|tally| tally.refusals > 0),
         scripts_with(|tally| tally.bookkeeping_refusals > 0),
         scripts_with(|tally| tally.moves > 0),
+        scripts_with(|tally| tally.pages_copied > 0),
+        scripts_with(|tally| tally.charges_passed > 0),
+        scripts_with(|tally| tally.reservations_defended > 0),
         scripts_with(|tally| (15 << 28..=1 << 32).contains(&tally.highest_end)),
         scripts_with(|tally| tally.highest_end > 15 << 30),
     ];

@@ -12,7 +12,7 @@ use crate::{
 
 #[wasm_bindgen]
 extern "C" {
-    /// `Host` of `pkg-template/core/host.ts`.
+    /// `Port` of `pkg-template/core/port.ts`.
     pub type Host;
 
     #[wasm_bindgen(method, catch, js_name = pageCount)]
@@ -25,6 +25,8 @@ extern "C" {
     fn copy_bytes(this: &Host, source: f64, bytes: f64, target: f64) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch, js_name = read)]
     fn read_bytes(this: &Host, offset: f64, into: &mut [u8]) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch, js_name = write)]
+    fn write_bytes(this: &Host, offset: f64, bytes: &[u8]) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
     fn freed(this: &Host, id: u32) -> Result<(), JsValue>;
 
@@ -58,7 +60,10 @@ extern "C" {
         bytes: f64,
         ref_count: u32,
         alignment: f64,
-        flags: u8,
+        is_first: bool,
+        pinned: bool,
+        guarded: bool,
+        noted: bool,
     ) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
     fn idle(this: &Visitor, address: f64, size: f64, cached: bool) -> Result<(), JsValue>;
@@ -86,6 +91,10 @@ impl Memory for Host {
         (previous >= 0.0).then_some(previous as u64)
     }
 
+    fn grows_zeroed(&self) -> bool {
+        true
+    }
+
     fn fill(&mut self, range: Range<u64>, byte: u8) {
         let _ = self.fill_bytes(to_number(range.start), length_of(&range), byte);
     }
@@ -100,6 +109,10 @@ impl Memory for Host {
 
     fn read(&self, offset: u64, into: &mut [u8]) {
         let _ = self.read_bytes(to_number(offset), into);
+    }
+
+    fn store_bytes(&mut self, offset: u64, bytes: &[u8]) {
+        let _ = self.write_bytes(to_number(offset), bytes);
     }
 }
 
@@ -140,7 +153,6 @@ impl Visitor {
     }
 
     fn visit_block(&self, block: &Block) {
-        let flags = [block.is_first, block.pinned, block.guarded, block.noted];
         let _ = self.rented(
             block.id,
             block.session.map_or(-1, |session| session as i32),
@@ -150,7 +162,10 @@ impl Visitor {
             to_number(block.bytes),
             block.ref_count,
             to_number(block.alignment),
-            (flags.iter().rev()).fold(0, |bits, &flag| bits << 1 | u8::from(flag)),
+            block.is_first,
+            block.pinned,
+            block.guarded,
+            block.noted,
         );
     }
 

@@ -1,12 +1,15 @@
 //! The exports of the npm package's module. Only the package's TypeScript calls them.
 //!
-//! No panic or JavaScript exception may cross these frames: wasm-bindgen would leave the object
-//! borrowed for good. Failures are return values, and every import is declared with `catch`.
+//! An exception that crossed these frames would leave the ledger half changed and borrowed for
+//! good. So failures are reported and not thrown, imports that can throw are declared with `catch`,
+//! and [`stack`] makes sure that a stack overflow comes before a call's first step.
 
 mod host;
 mod plan;
 mod pool;
 mod quick;
+mod sharing;
+mod stack;
 
 /// Serves the bookkeeping. Tensors live in other memories.
 #[cfg(not(test))]

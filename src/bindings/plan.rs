@@ -9,7 +9,7 @@ use core::ops::ControlFlow;
 use wasm_bindgen::prelude::*;
 
 use crate::plan::table::{self, Fallible};
-use crate::plan::{self, Buffer, Graph, Op, Options, Plan, PlanError, Progress};
+use crate::plan::{self, Buffer, Graph, Op, Options, Plan, PlanError, Progress, View};
 
 #[wasm_bindgen]
 extern "C" {
@@ -31,43 +31,52 @@ extern "C" {
 /// Plans buffers. Request: options, buffers. Answer: size, bound, optimal, then the offsets.
 #[wasm_bindgen(js_name = planBuffers)]
 pub fn plan_buffers(host: &PlanHost, request_len: usize) {
-    serve(host, request_len, &|mut request, options| {
+    serve(host, request_len, |mut request, options| {
         let buffers = request.buffers()?;
         drop(request);
         Ok(describe(&plan::plan_owned(buffers, &[], options)?, 1)?)
     });
 }
 
-/// Plans a graph. Request: options, tensor sizes, then lists: inputs, outputs, lifelong tensors,
-/// four for each op, and the contiguous ones. Answer: as for buffers, each offset followed by the
-/// buffer's lower, upper and alias.
+/// Plans a graph. Request: options, tensor sizes, element sizes, views, then lists: inputs, outputs,
+/// lifelong and external tensors, five for each op, and the contiguous ones. Answer: as for buffers,
+/// with all that `describe` says of each.
 #[wasm_bindgen(js_name = planGraph)]
 pub fn plan_graph(host: &PlanHost, request_len: usize, op_count: usize) {
-    serve(host, request_len, &|mut request, options| {
-        let sizes = table::collect((0..request.next() as usize).map(|_| request.next() as u64))?;
+    serve(host, request_len, |mut request, options| {
+        let (tensor_bytes, element_bytes) = (request.sizes()?, request.sizes()?);
+        let views = table::collect((0..request.next() as usize / 3).map(|_| View {
+            tensor: request.next() as usize,
+            source: request.next() as usize,
+            byte_offset: request.next() as u64,
+        }))?;
         let indices = request.rest()?;
         drop(request);
         let lists = split_lists(&indices)?;
-        let (own, rest) = lists.split_first_chunk().unwrap_or((&[&[]; 3], &[]));
-        let (ops, contiguous) = rest.split_at_checked(4 * op_count).unwrap_or_default();
+        let (own, rest) = lists.split_first_chunk().unwrap_or((&[&[]; 4], &[]));
+        let (ops, contiguous) = rest.split_at_checked(5 * op_count).unwrap_or_default();
         let ops = table::collect(ops.as_chunks().0.iter().map(
-            |&[inputs, outputs, workspaces, pairs]| Op {
+            |&[inputs, outputs, workspaces, required, optional]| Op {
                 inputs,
                 outputs,
                 workspaces,
-                in_place: pairs.as_chunks().0,
+                in_place: required.as_chunks().0,
+                may_in_place: optional.as_chunks().0,
             },
         ))?;
-        let [inputs, outputs, lifelong] = *own;
+        let [inputs, outputs, lifelong, external] = *own;
         let graph = Graph {
-            tensor_bytes: &sizes,
+            tensor_bytes: &tensor_bytes,
+            element_bytes: &element_bytes,
             ops: &ops,
             inputs,
             outputs,
             lifelong,
+            external,
+            views: &views,
             contiguous,
         };
-        Ok(describe(&plan::plan_graph(&graph, options)?, 4)?)
+        Ok(describe(&plan::plan_graph(&graph, options)?, 7)?)
     });
 }
 
@@ -75,7 +84,7 @@ pub fn plan_graph(host: &PlanHost, request_len: usize, op_count: usize) {
 /// the base alignment, then each piece's start and end.
 #[wasm_bindgen(js_name = verifyPlan)]
 pub fn verify_plan(host: &PlanHost, request_len: usize) {
-    serve(host, request_len, &|mut request, options| {
+    serve(host, request_len, |mut request, options| {
         let buffers = request.buffers()?;
         let indices = request.rest()?;
         drop(request);
@@ -99,9 +108,12 @@ pub fn verify_plan(host: &PlanHost, request_len: usize) {
 const OK: f64 = 0.0;
 const ABSENT: f64 = -1.0;
 
-type Job<'a> = &'a dyn Fn(Request, &Options<'_>) -> Result<Vec<f64>, PlanError>;
-
-fn serve(host: &PlanHost, request_len: usize, job: Job<'_>) {
+/// The job is not a pointer, which would keep the solver in the module that only verifies.
+fn serve(
+    host: &PlanHost,
+    request_len: usize,
+    job: impl FnOnce(Request, &Options<'_>) -> Result<Vec<f64>, PlanError>,
+) {
     let watch =
         |now: Progress| match host.watch(now.size_bytes as f64, now.lower_bound_bytes as f64) {
             Ok(true) => ControlFlow::Continue(()),
@@ -147,6 +159,10 @@ impl Request {
         (number >= 0.0).then_some(number as u64)
     }
 
+    fn sizes(&mut self) -> Fallible<Vec<u64>> {
+        table::collect((0..self.next() as usize).map(|_| self.next() as u64))
+    }
+
     fn buffers(&mut self) -> Fallible<Vec<Buffer>> {
         table::collect((0..self.next() as usize).map(|_| Buffer {
             lower: self.next() as i64,
@@ -155,6 +171,9 @@ impl Request {
             alignment: self.next() as u64,
             offset: self.optional(),
             alias_of: self.optional().map(|index| index as usize),
+            view_of: self.optional().map(|index| index as usize),
+            byte_offset: self.next() as u64,
+            external: self.next() == 1.0,
         }))
     }
 
@@ -179,41 +198,60 @@ fn split_lists(mut numbers: &[usize]) -> Fallible<Vec<&[usize]>> {
     Ok(lists)
 }
 
+/// The first `fields` of each buffer's row, and then the optional pairs that were taken.
 fn describe(plan: &Plan, fields: usize) -> Fallible<Vec<f64>> {
-    let mut answer = table::with_capacity(4 + fields * plan.buffers().len())?;
+    let taken = plan.taken_in_place().as_flattened();
+    let mut answer = table::with_capacity(4 + fields * plan.buffers().len() + taken.len())?;
     let (size, bound) = (plan.size_bytes() as f64, plan.lower_bound_bytes() as f64);
     answer.extend_from_slice(&[OK, size, bound, f64::from(plan.is_optimal())]);
     for buffer in plan.buffers() {
-        let offset = buffer.offset.map_or(ABSENT, |offset| offset as f64);
-        let alias = buffer.alias_of.map_or(ABSENT, |index| index as f64);
-        let row = [offset, buffer.lower as f64, buffer.upper as f64, alias];
+        let row = [
+            buffer.offset.map_or(ABSENT, |offset| offset as f64),
+            buffer.lower as f64,
+            buffer.upper as f64,
+            number_of(buffer.alias_of),
+            number_of(buffer.view_of),
+            buffer.byte_offset as f64,
+            f64::from(buffer.external),
+        ];
         answer.extend(row.iter().take(fields));
     }
+    answer.extend(taken.iter().map(|&tensor| tensor as f64));
     Ok(answer)
 }
 
-/// The error's number and its two facts. `pkg-template/plan/faults.ts` words them.
-fn describe_error(error: PlanError) -> [f64; 3] {
+fn number_of(index: Option<usize>) -> f64 {
+    index.map_or(ABSENT, |index| index as f64)
+}
+
+/// The error's number and its facts. `pkg-template/plan/faults.ts` words them.
+fn describe_error(error: PlanError) -> [f64; 4] {
+    let about = |number, buffer: usize| [number, buffer as f64, 0.0, 0.0];
     match error {
-        PlanError::OutOfMemory => [1.0, 0.0, 0.0],
+        PlanError::OutOfMemory => about(1.0, 0),
         // The host has checked the count and the alignments.
-        PlanError::TooLarge | PlanError::TooManyBuffers | PlanError::ZeroAlignment => {
-            [2.0, 0.0, 0.0]
-        }
-        PlanError::BadLifetime { buffer } => [3.0, buffer as f64, 0.0],
-        PlanError::Misaligned { buffer } => [4.0, buffer as f64, 0.0],
-        PlanError::OutOfBounds { buffer } => [5.0, buffer as f64, 0.0],
-        PlanError::BadAlias { buffer } => [6.0, buffer as f64, 0.0],
-        PlanError::BadList { buffer } => [7.0, buffer as f64, 0.0],
-        PlanError::Overlap { first, second } => [8.0, first as f64, second as f64],
+        PlanError::TooLarge | PlanError::TooManyBuffers | PlanError::ZeroAlignment => about(2.0, 0),
+        PlanError::BadLifetime { buffer } => about(3.0, buffer),
+        PlanError::Misaligned { buffer } => about(4.0, buffer),
+        PlanError::OutOfBounds { buffer } => about(5.0, buffer),
+        PlanError::BadAlias { buffer } => about(6.0, buffer),
+        PlanError::BadList { buffer } => about(7.0, buffer),
+        PlanError::Overlap { first, second } => [8.0, first as f64, second as f64, 0.0],
         PlanError::DoesNotFit {
             proved,
             lower_bound_bytes,
-        } => [9.0, f64::from(proved), lower_bound_bytes as f64],
-        PlanError::Graph { op, tensor, fault } => [
-            10.0 + f64::from(fault as u8),
+        } => [9.0, f64::from(proved), lower_bound_bytes as f64, 0.0],
+        PlanError::BadView { buffer } => about(10.0, buffer),
+        PlanError::Graph {
+            op,
+            tensor,
+            fault,
+            other,
+        } => [
+            11.0 + f64::from(fault as u8),
             tensor as f64,
-            op.map_or(ABSENT, |op| op as f64),
+            number_of(other),
+            number_of(op),
         ],
     }
 }

@@ -1,7 +1,7 @@
 //! A ledger, for JavaScript. Calls pass plain numbers.
 //!
-//! A call that fails tells the host why, and returns 0 in place of an id, `false`, or a negative
-//! number.
+//! There is one way to fail: the call tells the host why, and what it returns means nothing. Only
+//! `pkg-template/core/gateway.ts` calls these methods.
 
 use alloc::vec::Vec;
 use core::cell::RefCell;
@@ -12,26 +12,21 @@ use wasm_bindgen::prelude::*;
 use super::host::{Host, Visitor, to_number};
 use crate::{
     Error, Limit, Member, PoolOptions, RentOptions,
-    blocks::{Id, NIL},
+    blocks::Id,
     ledger::{End, Kind, Ledger, SessionId},
 };
 
-const GUARD: u8 = 1;
-const ZEROED: u8 = 2;
-
-fn options_from(alignment: f64, flags: u8) -> RentOptions {
-    (RentOptions::default().alignment(alignment as u64))
-        .guard(flags & GUARD != 0)
-        .zeroed(flags & ZEROED != 0)
+fn options_from(alignment: f64, guard: bool) -> RentOptions {
+    (RentOptions::default().alignment(alignment as u64)).guard(guard)
 }
 
 /// A negative number stands for none.
-fn optional(bytes: f64) -> Option<u64> {
+pub(super) fn optional(bytes: f64) -> Option<u64> {
     (bytes >= 0.0).then_some(bytes as u64)
 }
 
-/// Its methods take `&self`, and the ledger is borrowed here: a memory whose `grow` calls back into
-/// the pool then gets an error, and the hot calls of [`quick`](super::quick) can share the check.
+/// Its methods take `&self`, and the ledger is borrowed here, so that the calls of
+/// [`quick`](super::quick) decline while another call is under way.
 #[wasm_bindgen]
 pub struct RawPool {
     pub(super) ledger: RefCell<Ledger<Host>>,
@@ -39,45 +34,47 @@ pub struct RawPool {
 }
 
 impl RawPool {
-    fn with<T>(&self, failed: T, action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>) -> T {
+    pub(super) fn with<T: Default>(
+        &self,
+        action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>,
+    ) -> T {
         let result = match self.ledger.try_borrow_mut() {
             Ok(mut ledger) => action(&mut ledger),
+            // The gateway refuses re-entry, so the earlier call is one that never returned.
             Err(_) => Err(Error::InvalidArgument(
-                "the pool was called from inside one of its own calls",
+                "the engine stopped an earlier call halfway, so the pool cannot be used",
             )),
         };
         result.unwrap_or_else(|error| {
             self.host.report(error);
-            failed
+            T::default()
         })
     }
 
-    /// For what cannot fail. From inside another call it does nothing.
+    /// For what cannot fail.
     fn just<T: Default>(&self, action: impl FnOnce(&mut Ledger<Host>) -> T) -> T {
-        self.with(T::default(), |ledger| Ok(action(ledger)))
+        self.with(|ledger| Ok(action(ledger)))
     }
 
     /// Runs `action` if `id` is a live rental.
-    fn on_rental<T>(
+    pub(super) fn on_rental<T: Default>(
         &self,
         id: Id,
-        failed: T,
         action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>,
     ) -> T {
-        self.with(failed, |ledger| {
+        self.with(|ledger| {
             ledger.serial_of(id).ok_or(Error::UseAfterRelease)?;
             action(ledger)
         })
     }
 
     /// Runs `action` if `session` is open.
-    fn in_session<T>(
+    pub(super) fn in_session<T: Default>(
         &self,
         session: SessionId,
-        failed: T,
         action: impl FnOnce(&mut Ledger<Host>) -> Result<T, Error>,
     ) -> T {
-        self.with(failed, |ledger| {
+        self.with(|ledger| {
             ledger.session_serial(session).ok_or(Error::SessionClosed)?;
             action(ledger)
         })
@@ -135,42 +132,65 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = openSession)]
     pub fn open_session(&self, max_bytes: f64) -> u32 {
-        self.with(0, |ledger| ledger.open_session(optional(max_bytes)))
+        self.with(|ledger| ledger.open_session(optional(max_bytes)))
     }
 
     #[wasm_bindgen(js_name = closeSession)]
-    pub fn close_session(&self, session: u32) -> bool {
-        self.in_session(session, false, |ledger| {
-            ledger.close_session(session).map(|()| true)
-        })
+    pub fn close_session(&self, session: u32) {
+        self.in_session(session, |ledger| ledger.close_session(session));
     }
 
     /// A tensor, workspace, `malloc` block or region, with options.
-    pub fn rent(&self, session: u32, kind: u8, bytes: f64, alignment: f64, flags: u8) -> u32 {
-        let (bytes, options) = (bytes as u64, options_from(alignment, flags));
-        self.in_session(session, NIL, |ledger| match kind {
-            0 => ledger.rent(session, Kind::Tensor, bytes, options),
-            1 => ledger.rent(session, Kind::Workspace, bytes, options),
-            2 => ledger.rent(session, Kind::Malloc, bytes, options),
-            _ => ledger.rent_region(session, bytes, options),
+    pub fn rent(
+        &self,
+        session: u32,
+        kind: Kind,
+        bytes: f64,
+        alignment: f64,
+        guard: bool,
+        zeroed: bool,
+    ) -> u32 {
+        let (bytes, options) = (bytes as u64, options_from(alignment, guard).zeroed(zeroed));
+        self.in_session(session, |ledger| match kind {
+            Kind::Tensor | Kind::Workspace | Kind::Malloc => {
+                ledger.rent(session, kind, bytes, options)
+            }
+            Kind::Region => ledger.rent_region(session, bytes, options),
+            _ => Err(Error::InvalidArgument("that kind has a call of its own")),
         })
     }
 
-    /// `members` holds each one's size, alignment and flags. Their ids go to `ids`.
-    pub fn group(&self, session: u32, members: &Float64Array, ids: &Uint32Array) -> bool {
-        self.in_session(session, false, |ledger| {
-            let members = rows(ledger, members, |[bytes, alignment, flags]| {
-                Member::new(bytes)
-                    .alignment(alignment)
-                    .guard(flags as u8 & GUARD != 0)
+    /// See [`Ledger::least_bytes`].
+    #[wasm_bindgen(js_name = leastBytes)]
+    pub fn least_bytes(
+        &self,
+        session: u32,
+        kind: Kind,
+        bytes: f64,
+        unbroken_bytes: f64,
+        alignment: f64,
+        guard: bool,
+    ) -> f64 {
+        let options = options_from(alignment, guard);
+        self.in_session(session, |ledger| {
+            (ledger.least_bytes(session, kind, bytes as u64, unbroken_bytes as u64, options))
+                .map(to_number)
+        })
+    }
+
+    /// `members` holds each one's size, its alignment, and 1 if it is guarded. Their ids go to `ids`.
+    pub fn group(&self, session: u32, members: &Float64Array, ids: &Uint32Array) {
+        self.in_session(session, |ledger| {
+            let members = rows(ledger, members, |[bytes, alignment, guard]| {
+                Member::new(bytes).alignment(alignment).guard(guard != 0)
             })?;
             let mut index = 0;
             ledger.rent_group(session, &members, |id, _| {
                 ids.set_index(index, id);
                 index += 1;
             })?;
-            Ok(true)
-        })
+            Ok(())
+        });
     }
 
     /// `pieces` holds the start and end of each piece of a verified plan.
@@ -180,22 +200,22 @@ impl RawPool {
         bytes: f64,
         pieces: &Float64Array,
         alignment: f64,
-        flags: u8,
+        guard: bool,
     ) -> u32 {
-        self.in_session(session, NIL, |ledger| {
+        self.in_session(session, |ledger| {
             let pieces = rows(ledger, pieces, |[start, end]| start..end)?;
             ledger.bind(
                 session,
                 bytes as u64,
                 &pieces,
-                options_from(alignment, flags),
+                options_from(alignment, guard),
             )
         })
     }
 
     #[wasm_bindgen(js_name = boundOffset)]
     pub fn bound_offset(&self, id: u32, plan_offset: f64, bytes: f64) -> f64 {
-        self.on_rental(id, -1.0, |ledger| {
+        self.on_rental(id, |ledger| {
             let offset = ledger.bound_offset(id, plan_offset as u64, bytes as u64);
             offset
                 .map(to_number)
@@ -203,27 +223,25 @@ impl RawPool {
         })
     }
 
-    pub fn item(&self, id: u32, is_static: bool, bytes: f64, alignment: f64, flags: u8) -> f64 {
+    pub fn item(&self, id: u32, is_static: bool, bytes: f64, alignment: f64, guard: bool) -> f64 {
         let end = if is_static { End::Static } else { End::Dynamic };
-        self.on_rental(id, -1.0, |ledger| {
-            (ledger.rent_item(id, end, bytes as u64, options_from(alignment, flags))).map(to_number)
+        self.on_rental(id, |ledger| {
+            (ledger.rent_item(id, end, bytes as u64, options_from(alignment, guard))).map(to_number)
         })
     }
 
     #[wasm_bindgen(js_name = resetDynamic)]
-    pub fn reset_dynamic(&self, id: u32) -> bool {
-        self.on_rental(id, false, |ledger| ledger.reset_dynamic(id).map(|()| true))
+    pub fn reset_dynamic(&self, id: u32) {
+        self.on_rental(id, |ledger| ledger.reset_dynamic(id));
     }
 
     pub fn offset(&self, id: u32) -> f64 {
-        self.on_rental(id, -1.0, |ledger| Ok(to_number(ledger.offset(id))))
+        self.on_rental(id, |ledger| Ok(to_number(ledger.offset(id))))
     }
 
     #[wasm_bindgen(js_name = freeAddress)]
-    pub fn free_address(&self, ptr: f64) -> bool {
-        self.with(false, |ledger| {
-            ledger.free(ptr as i64 as u64).map(|()| true)
-        })
+    pub fn free_address(&self, ptr: f64) {
+        self.with(|ledger| ledger.free(ptr as i64 as u64));
     }
 
     pub fn owns(&self, ptr: f64) -> bool {
@@ -232,66 +250,70 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = refCount)]
     pub fn ref_count(&self, id: u32) -> u32 {
-        self.on_rental(id, 0, |ledger| Ok(ledger.ref_count(id)))
+        self.on_rental(id, |ledger| Ok(ledger.ref_count(id)))
     }
 
-    pub fn retain(&self, id: u32, count: u32) -> bool {
-        self.on_rental(id, false, |ledger| ledger.retain(id, count).map(|_| true))
+    pub fn retain(&self, id: u32, count: u32) {
+        self.on_rental(id, |ledger| ledger.retain(id, count).map(drop));
     }
 
-    /// Returns 0 if that freed the rental, and 1 if references are left.
-    pub fn release(&self, id: u32, count: u32) -> i32 {
-        self.on_rental(id, -1, |ledger| {
-            ledger.release(id, count).map(|left| i32::from(left > 0))
-        })
+    /// Returns the references that are left.
+    pub fn release(&self, id: u32, count: u32) -> u32 {
+        self.on_rental(id, |ledger| ledger.release(id, count))
     }
 
     #[wasm_bindgen(js_name = setRefCount)]
-    pub fn set_ref_count(&self, id: u32, count: u32) -> bool {
-        self.on_rental(id, false, |ledger| {
-            ledger.set_ref_count(id, count).map(|()| true)
-        })
+    pub fn set_ref_count(&self, id: u32, count: u32) {
+        self.on_rental(id, |ledger| ledger.set_ref_count(id, count));
     }
 
     #[wasm_bindgen(js_name = moveTo)]
-    pub fn move_to(&self, id: u32, session: u32) -> bool {
-        self.on_rental(id, false, |ledger| {
+    pub fn move_to(&self, id: u32, session: u32) {
+        self.on_rental(id, |ledger| {
             ledger.session_serial(session).ok_or(Error::SessionClosed)?;
-            ledger.move_to(id, session).map(|()| true)
+            ledger.move_to(id, session)
+        });
+    }
+
+    /// See [`Ledger::malloc_aimed`].
+    #[wasm_bindgen(js_name = mallocAimed)]
+    pub fn malloc_aimed(&self, session: u32, bytes: f64, offset: f64) -> u32 {
+        self.in_session(session, |ledger| {
+            ledger.malloc_aimed(session, bytes as u64, offset as u64)
         })
     }
 
-    pub fn resize(&self, id: u32, bytes: f64) -> bool {
-        self.on_rental(id, false, |ledger| {
-            ledger.resize(id, bytes as u64).map(|()| true)
-        })
+    /// Gives the `malloc` block at `ptr` to `session`.
+    #[wasm_bindgen(js_name = moveMalloc)]
+    pub fn move_malloc(&self, ptr: f64, session: u32) {
+        self.in_session(session, |ledger| {
+            ledger.move_to(ledger.malloc_at(ptr as u64)?, session)
+        });
+    }
+
+    pub fn resize(&self, id: u32, bytes: f64) {
+        self.on_rental(id, |ledger| ledger.resize(id, bytes as u64));
     }
 
     /// `dynamic_end` is where a region's dynamic item ends, or negative for any other pin.
-    pub fn pin(&self, id: u32, dynamic_end: f64) -> bool {
-        self.on_rental(id, false, |ledger| {
-            match optional(dynamic_end) {
-                Some(end) => ledger.pin_dynamic(id, end),
-                None => ledger.pin(id),
-            }
-            .map(|()| true)
-        })
+    pub fn pin(&self, id: u32, dynamic_end: f64) {
+        self.on_rental(id, |ledger| match optional(dynamic_end) {
+            Some(end) => ledger.pin_dynamic(id, end),
+            None => ledger.pin(id),
+        });
     }
 
-    pub fn unpin(&self, id: u32, is_dynamic: bool) -> bool {
-        self.with(false, |ledger| {
-            match is_dynamic {
-                _ if !ledger.is_pinned(id) => Err(Error::UseAfterRelease),
-                true => ledger.unpin_dynamic(id),
-                false => ledger.unpin(id),
-            }
-            .map(|()| true)
-        })
+    pub fn unpin(&self, id: u32, is_dynamic: bool) {
+        self.with(|ledger| match is_dynamic {
+            _ if !ledger.is_pinned(id) => Err(Error::UseAfterRelease),
+            true => ledger.unpin_dynamic(id),
+            false => ledger.unpin(id),
+        });
     }
 
     #[wasm_bindgen(js_name = growTo)]
-    pub fn grow_to(&self, bytes: f64) -> bool {
-        self.with(false, |ledger| ledger.grow_to(bytes as u64).map(|()| true))
+    pub fn grow_to(&self, bytes: f64) {
+        self.with(|ledger| ledger.grow_to(bytes as u64));
     }
 
     pub fn trim(&self) {
@@ -303,8 +325,8 @@ impl RawPool {
         self.just(Ledger::clear_idle);
     }
 
-    pub fn compact(&self) -> bool {
-        self.with(false, |ledger| ledger.compact().map(|()| true))
+    pub fn compact(&self) {
+        self.with(|ledger| ledger.compact());
     }
 
     pub fn stats(&self) -> JsValue {
@@ -313,7 +335,7 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = sessionStats)]
     pub fn session_stats(&self, session: u32) -> JsValue {
-        self.in_session(session, JsValue::UNDEFINED, |ledger| {
+        self.in_session(session, |ledger| {
             Ok(serde_wasm_bindgen::to_value(&ledger.session_stats(session)).unwrap_or_default())
         })
     }
@@ -321,7 +343,7 @@ impl RawPool {
     /// What [`Self::session_stats`] calls `usedBytes`, without making an object.
     #[wasm_bindgen(js_name = sessionUsedBytes)]
     pub fn session_used_bytes(&self, session: u32) -> f64 {
-        self.in_session(session, 0.0, |ledger| {
+        self.in_session(session, |ledger| {
             Ok(to_number(ledger.session_stats(session).used_bytes))
         })
     }
@@ -333,7 +355,7 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = markNoted)]
     pub fn mark_noted(&self, id: u32) {
-        self.on_rental(id, (), |ledger| {
+        self.on_rental(id, |ledger| {
             ledger.mark_noted(id);
             Ok(())
         });
@@ -346,7 +368,7 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = visitRental)]
     pub fn visit_rental(&self, id: u32, visitor: &Visitor) {
-        self.on_rental(id, (), |ledger| {
+        self.on_rental(id, |ledger| {
             visitor.visit_rental(ledger, id);
             Ok(())
         });

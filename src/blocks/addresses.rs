@@ -4,7 +4,7 @@ use allocator_api2::{alloc::Allocator, vec::Vec};
 
 use super::{
     Heap, NoRoom,
-    nodes::{Id, NIL, Nodes, TAKEN},
+    nodes::{Id, NIL, Nodes},
 };
 
 /// A hash table whose chains run through the nodes, so that entering a block cannot fail.
@@ -31,8 +31,8 @@ impl<A: Allocator + Clone> Addresses<A> {
         {
             for mut id in core::mem::replace(self, larger).chains {
                 while id != NIL {
-                    let [next, key] = nodes[id].links;
-                    self.enter(nodes, id, key & !TAKEN);
+                    let (key, next) = (nodes[id].key(), nodes[id].next_filed());
+                    self.enter(nodes, id, key);
                     id = next;
                 }
             }
@@ -41,14 +41,15 @@ impl<A: Allocator + Clone> Addresses<A> {
 
     #[inline(always)]
     fn chain_of(&self, key: u32) -> usize {
-        // Multiplying by 2^32 over the golden ratio spreads addresses of any stride.
-        (key.wrapping_mul(0x9E37_79B9) >> self.shift) as usize
+        // Multiplying by 2^32 over the golden ratio spreads addresses of any stride. Those of one
+        // KiB stay side by side in the table, since small blocks come and go with their neighbours.
+        (((key >> 4).wrapping_mul(0x9E37_79B9) >> self.shift) ^ (key & 15)) as usize
     }
 
     #[inline(always)]
     fn enter<T>(&mut self, nodes: &mut Nodes<T, A>, id: Id, key: u32) {
         let chain = self.chain_of(key);
-        nodes[id].links = [core::mem::replace(&mut self.chains[chain], id), key | TAKEN];
+        nodes[id].file(key, core::mem::replace(&mut self.chains[chain], id));
     }
 }
 
@@ -57,20 +58,21 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     /// withdrawn before it is freed.
     #[inline(always)]
     pub(crate) fn file_address(&mut self, id: Id, key: u32) {
+        debug_assert_eq!(self.find_address(key), NIL);
         self.addresses.enter(&mut self.nodes, id, key);
     }
 
     /// The key under which a filed block is found.
     #[inline(always)]
     pub(crate) fn address_of(&self, id: Id) -> u32 {
-        self.nodes[id].links[1] & !TAKEN
+        self.nodes[id].key()
     }
 
-    /// The block filed under `key`, or [`NIL`]. Keys are below 2^31.
+    /// The block filed under `key`, or [`NIL`].
     pub(crate) fn find_address(&self, key: u32) -> Id {
         let mut id = self.addresses.chains[self.addresses.chain_of(key)];
-        while id != NIL && self.nodes[id].links[1] != key | TAKEN {
-            id = self.nodes[id].links[0];
+        while id != NIL && self.nodes[id].key() != key {
+            id = self.nodes[id].next_filed();
         }
         id
     }
@@ -81,11 +83,11 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         let chain = self.addresses.chain_of(key);
         let (mut previous, mut id) = (NIL, self.addresses.chains[chain]);
         while id != NIL {
-            let [next, found] = self.nodes[id].links;
-            if found == key | TAKEN {
+            let next = self.nodes[id].next_filed();
+            if self.nodes[id].key() == key {
                 match previous {
                     NIL => self.addresses.chains[chain] = next,
-                    _ => self.nodes[previous].links[0] = next,
+                    _ => self.nodes[previous].set_next_filed(next),
                 }
                 break;
             }

@@ -4,10 +4,7 @@ use core::ops::Range;
 
 use allocator_api2::alloc::Allocator;
 
-use super::{
-    GRANULE_BYTES, Heap, MAX_GRANULES, NoRoom, Request,
-    nodes::{FENCE, NIL},
-};
+use super::{GRANULE_BYTES, Heap, MAX_GRANULES, NIL, NoRoom, Request};
 use crate::memory::{MEMORY_PAGE_BYTES, Memory};
 
 const PAGE_GRANULES: u32 = (MEMORY_PAGE_BYTES / GRANULE_BYTES) as u32;
@@ -35,6 +32,8 @@ fn page_start(page: u64) -> u32 {
 
 /// What the heap holds, in granules.
 pub(super) struct Territory {
+    /// Where the pages above the last fence start.
+    start: u32,
     /// Where the free tail ends.
     pub(super) end: u32,
     /// Where our last pages end: past `end` only once `capacity` has reached `max_size`.
@@ -51,6 +50,7 @@ pub(super) struct Territory {
 impl Territory {
     pub(super) fn new(max_size: u32) -> Self {
         Self {
+            start: 0,
             end: 0,
             pages_end: 0,
             capacity: 0,
@@ -127,30 +127,56 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             } else {
                 request.end_from(memory_end.max(1)) - memory_end.max(1)
             };
-            // Granule 0 comes with the first page, but is never part of the heap.
-            let lost = u32::from(memory_end == 0);
-            let counted = if skips_padding { 0 } else { missing };
-            if counted > self.territory.room() || memory_end + missing + lost > MAX_GRANULES {
+            if !skips_padding && missing > self.territory.room() {
                 return Err(NoRoom::Heap);
             }
-            let pages_for = |size: u32| u64::from((size + lost).div_ceil(PAGE_GRANULES));
-            let (least, wanted) = (
-                pages_for(missing),
-                pages_for(self.territory.next_step(missing).max(missing)),
-            );
-            let mut add = |count| Some((pages.add_pages(count)?, count));
-            let (first, count) = add(wanted)
-                .or_else(|| if least < wanted { add(least) } else { None })
-                .ok_or(NoRoom::Heap)?;
-            // A memory that hands out the same pages twice would make blocks overlap.
-            if page_start(first) < self.territory.pages_end {
-                return Err(NoRoom::Heap);
-            }
-            self.territory.grow_count += 1;
-            self.annex(page_start(first)..page_start(first.saturating_add(count)));
+            self.grow_by(missing, memory_end, pages)?;
             self.align_base(request);
             (raced, skips_padding) = (true, false);
         }
+        Ok(())
+    }
+
+    /// Grows until the heap holds `size` granules in all, in one stretch or not.
+    pub(crate) fn grow_to_hold(&mut self, size: u32, pages: &mut impl Pages) -> Result<(), NoRoom> {
+        if size > self.territory.max_size {
+            return Err(NoRoom::Heap);
+        }
+        while self.territory.capacity < size {
+            self.reserve(4)?;
+            let memory_end = page_start(pages.page_count()).max(self.territory.pages_end);
+            self.grow_by(size - self.territory.capacity, memory_end, pages)?;
+        }
+        Ok(())
+    }
+
+    /// Adds `missing` granules or more to a memory that ends at `memory_end`.
+    fn grow_by(
+        &mut self,
+        missing: u32,
+        memory_end: u32,
+        pages: &mut impl Pages,
+    ) -> Result<(), NoRoom> {
+        // Granule 0 comes with the first page, but is never part of the heap.
+        let lost = u32::from(memory_end == 0);
+        if memory_end + missing + lost > MAX_GRANULES {
+            return Err(NoRoom::Heap);
+        }
+        let pages_for = |size: u32| u64::from((size + lost).div_ceil(PAGE_GRANULES));
+        let (least, wanted) = (
+            pages_for(missing),
+            pages_for(self.territory.next_step(missing).max(missing)),
+        );
+        let mut add = |count| Some((pages.add_pages(count)?, count));
+        let (first, count) = add(wanted)
+            .or_else(|| if least < wanted { add(least) } else { None })
+            .ok_or(NoRoom::Heap)?;
+        // A memory that hands out the same pages twice would make blocks overlap.
+        if page_start(first) < self.territory.pages_end {
+            return Err(NoRoom::Heap);
+        }
+        self.territory.grow_count += 1;
+        self.annex(page_start(first)..page_start(first.saturating_add(count)));
         Ok(())
     }
 
@@ -182,9 +208,10 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     fn annex(&mut self, range: Range<u32>) {
         let start = range.start.max(1);
         if self.territory.capacity == 0 {
-            (self.top, self.touched) = (start, start);
+            (self.top, self.touched, self.territory.start) = (start, start, start);
         } else if start != self.territory.end {
             self.fence_off(start);
+            self.territory.start = start;
         }
         let size = range.end.saturating_sub(start).min(self.territory.room());
         self.territory.capacity += size;
@@ -195,18 +222,57 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     /// Others have grown the memory up to `start`. The old free tail becomes a hole.
     fn fence_off(&mut self, start: u32) {
         let end = self.territory.end;
+        debug_assert!(start > end);
         let old_tail = (self.top < end).then(|| self.cut_tail(end - self.top));
-        let fence = self.nodes.insert_below(NIL, end, start - end);
-        self.nodes[fence].links = [self.touched, FENCE];
+        let fence = self.nodes.edit().insert_below(NIL, end, start - end);
+        self.nodes[fence].mark_fence(self.touched);
         (self.top, self.touched, self.fenced) = (start, start, true);
         if let Some(old_tail) = old_tail {
-            self.free(old_tail);
+            self.take_back(old_tail);
         }
     }
 
-    /// Whether growth would extend the free tail rather than start a new one.
-    pub(super) fn tail_can_extend(&self, pages: &impl Pages) -> bool {
-        page_start(pages.page_count()) <= self.territory.end
+    /// Makes the free tail reach `end` where it lies, which it cannot once others have grown.
+    pub(crate) fn extend_tail(&mut self, end: u32, pages: &mut impl Pages) -> Result<(), NoRoom> {
+        let top = self.top;
+        if end > self.territory.end && page_start(pages.page_count()) <= self.territory.end {
+            self.grow_tail(Request::of(end - top), pages)?;
+        }
+        match self.top == top && end <= self.territory.end {
+            true => Ok(()),
+            false => Err(NoRoom::Heap),
+        }
+    }
+
+    /// Pages that the heap grows from now on will lie at or above this granule.
+    pub(crate) fn pages_end(&self) -> u32 {
+        self.territory.pages_end
+    }
+
+    /// Whether `request` would fit if every block were freed and the memory grew to the limit.
+    #[cfg(any(test, all(feature = "js", target_arch = "wasm32")))]
+    pub(crate) fn could_ever_fit(&self, request: Request) -> bool {
+        let Territory {
+            start,
+            end,
+            can_grow,
+            ..
+        } = self.territory;
+        if self.high_water() == 0 && !self.fenced && can_grow {
+            // The heap's base may yet be chosen to suit the request.
+            return request.size <= self.max_size();
+        }
+        if request.end_from(start) <= end + self.territory.room()
+            || request.size <= self.territory.room()
+        {
+            return true;
+        }
+        let mut from = self.nodes[self.nodes[NIL].above].start;
+        let nodes = self.ring().map(|id| &self.nodes[id]);
+        self.fenced
+            && nodes.filter(|node| node.is_fence()).any(|fence| {
+                request.end_from(core::mem::replace(&mut from, fence.end())) <= fence.start
+            })
     }
 
     /// The furthest that the free tail could reach without growing, and with.

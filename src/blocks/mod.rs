@@ -22,6 +22,8 @@ mod reshape;
 mod slide;
 #[cfg(test)]
 mod tests;
+mod tree;
+mod widen;
 
 use core::ops::{Index, IndexMut, Range};
 
@@ -34,15 +36,18 @@ use addresses::Addresses;
 pub(crate) use growth::Pages;
 use growth::Territory;
 use holes::Holes;
+use nodes::Nodes;
 pub(crate) use nodes::{Id, NIL, Node};
-use nodes::{Nodes, TAKEN};
+pub(crate) use slide::Effort;
 
 pub(crate) const GRANULE_BYTES: u64 = 64;
 
 /// No heap reaches past this granule (64 GiB), so that a sum of three positions fits `u32`.
 pub(crate) const MAX_GRANULES: u32 = 1 << 30;
 
-/// Holes that an aligned request tries before it settles for one that fits at any alignment.
+/// Holes that an aligned request tries before it settles for one that fits at any alignment, or
+/// for growth. Each aligned block leaves a gap that the next cannot use, so trying them all at
+/// every request would take quadratic time. They are all tried before a request is refused.
 const ALIGNED_TRIES: usize = 16;
 
 #[inline(always)]
@@ -91,7 +96,7 @@ impl Request {
         position + ((position + self.skew).wrapping_neg() & (self.align - 1))
     }
 
-    fn end_from(self, position: u32) -> u32 {
+    pub(crate) fn end_from(self, position: u32) -> u32 {
         self.first_start_from(position) + self.size
     }
 
@@ -117,8 +122,9 @@ pub(crate) struct Heap<T, A: Allocator = Global> {
     top: u32,
     /// The end of what was ever handed out above the last fence.
     touched: u32,
-    /// The granules that are rented.
-    taken: u32,
+    /// The granules that were ever rented, and those of them that came back.
+    rented: u64,
+    returned: u64,
     /// Whether there is any fence. The hole below one may hold bytes that were never handed out.
     fenced: bool,
     territory: Territory,
@@ -134,7 +140,8 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             nodes: Nodes::new_in(allocator)?,
             top: 0,
             touched: 0,
-            taken: 0,
+            rented: 0,
+            returned: 0,
             fenced: false,
             territory: Territory::new(max_size),
             holes: Holes::new(),
@@ -148,16 +155,20 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         Ok(())
     }
 
-    /// The common case of [`Self::place`] with [`Reach::Touched`]. On [`NIL`], call that.
+    /// The common case of [`Self::place`]. On [`NIL`], call that.
     #[inline(always)]
-    pub(crate) fn reuse(&mut self, size: u32) -> Id {
+    pub(crate) fn place_quickly(&mut self, size: u32, may_raise_mark: impl Fn() -> bool) -> Id {
         if !self.nodes.has_spare() {
             return NIL;
         }
-        let hole = self.best_hole_from(u64::from(size) << 32);
+        let hole = self.best_hole_for(size);
         if hole == NIL {
-            if size > self.touched - self.top {
-                return NIL;
+            let end = self.top + size;
+            if end > self.touched {
+                if end > self.territory.end || !may_raise_mark() {
+                    return NIL;
+                }
+                self.territory.high_water += end - core::mem::replace(&mut self.touched, end);
             }
             return self.cut_tail(size);
         }
@@ -170,7 +181,13 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     /// Rents the best fit without growing the memory.
     pub(crate) fn place(&mut self, request: Request, reach: Reach) -> Result<Id, NoRoom> {
         self.reserve(2)?;
-        let hole = self.fitting_hole(request);
+        let hole = self.fitting_hole(request, ALIGNED_TRIES);
+        self.place_in(hole, request, reach)
+    }
+
+    /// Takes a hole, or [`NIL`] for the free tail. Two nodes must have been reserved.
+    fn place_in(&mut self, hole: Id, request: Request, reach: Reach) -> Result<Id, NoRoom> {
+        debug_assert!(request.size > 0 && request.align.is_power_of_two());
         let from = self.start_of(hole);
         let end = request.end_from(from);
         if end > self.limit_in(hole, reach) {
@@ -181,7 +198,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         let gap = (gap_size > 0).then(|| self.cut(hole, gap_size));
         let id = self.cut(hole, request.size);
         if let Some(gap) = gap {
-            self.free(gap);
+            self.take_back(gap);
         }
         Ok(id)
     }
@@ -193,60 +210,87 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         pages: &mut impl Pages,
     ) -> Result<Id, NoRoom> {
         match self.place(request, Reach::Owned) {
-            Err(NoRoom::Heap) => self.grow_tail(request, pages)?,
+            Err(NoRoom::Heap) => {}
             done => return done,
         }
-        self.place(request, Reach::Owned)
+        match self.grow_tail(request, pages) {
+            Ok(()) => self.place(request, Reach::Owned),
+            Err(NoRoom::Heap) => {
+                self.reserve(2)?;
+                let hole = self.fitting_hole(request, usize::MAX);
+                self.place_in(hole, request, Reach::Owned)
+            }
+            Err(why) => Err(why),
+        }
+    }
+
+    /// Frees a block that is not to count in [`Self::rented_size`].
+    #[inline(never)]
+    pub(crate) fn take_back(&mut self, id: Id) {
+        let size = u64::from(self.nodes[id].size);
+        self.free(id);
+        self.rented -= size;
+        self.returned -= size;
     }
 
     /// Returns a block, merging it with the free space on both sides.
     #[inline(always)]
     pub(crate) fn free(&mut self, id: Id) {
+        let mut nodes = self.nodes.edit();
         let Node {
             mut start,
-            mut size,
+            size,
             below,
             above,
             ..
-        } = self.nodes[id];
-        self.taken -= size;
-        if self.nodes[below].is_hole() {
-            self.holes.remove(&mut self.nodes.table, below);
-            start = self.nodes[below].start;
-            size += self.nodes[below].size;
-            self.nodes.remove(below);
+        } = nodes[id];
+        let mut end = start + size;
+        debug_assert!(nodes[id].is_rented() && size > 0);
+        debug_assert_eq!(
+            end,
+            if above == NIL {
+                self.top
+            } else {
+                nodes[above].start
+            }
+        );
+        self.returned += u64::from(size);
+        if nodes[below].is_hole() {
+            start = nodes[below].start;
+            self.holes.remove(nodes.table, below);
+            nodes.link(nodes[below].below, id);
+            nodes.recycle(below);
         }
         if above == NIL {
             self.top = start;
-            return self.nodes.remove(id);
+            return nodes.remove(id);
         }
-        if self.nodes[above].is_hole() {
-            self.holes.remove(&mut self.nodes.table, above);
-            size += self.nodes[above].size;
-            self.nodes.remove(above);
+        if nodes[above].is_hole() {
+            end = nodes[above].end();
+            self.holes.remove(nodes.table, above);
+            nodes.link(id, nodes[above].above);
+            nodes.recycle(above);
         }
-        let node = &mut self.nodes[id];
-        (node.start, node.size) = (start, size);
-        self.holes.insert(&mut self.nodes.table, id);
+        (nodes[id].start, nodes[id].size) = (start, end - start);
+        self.holes.insert(nodes.table, id);
     }
 
     #[inline(always)]
-    fn best_hole_from(&mut self, rank: u64) -> Id {
-        self.holes.first_from(&mut self.nodes.table, rank)
+    fn best_hole_for(&self, size: u32) -> Id {
+        self.holes.best_for(&self.nodes.table, size)
     }
 
     /// The best hole for `request`, or [`NIL`] for the free tail.
-    fn fitting_hole(&mut self, request: Request) -> Id {
-        let mut rank = u64::from(request.size) << 32;
-        for _ in 0..ALIGNED_TRIES {
-            let hole = self.best_hole_from(rank);
+    fn fitting_hole(&mut self, request: Request, tries: usize) -> Id {
+        let mut hole = self.best_hole_for(request.size);
+        for _ in 0..tries {
             let node = &self.nodes[hole];
             if hole == NIL || request.end_from(node.start) <= node.end() {
                 return hole;
             }
-            rank = node.rank() + 1;
+            hole = self.holes.next_after(&mut self.nodes.table, hole);
         }
-        self.best_hole_from(u64::from(request.padded_size()) << 32)
+        self.best_hole_for(request.padded_size())
     }
 
     // The functions below take a hole, or NIL for the free tail.
@@ -267,24 +311,26 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     }
 
     /// The end of the part that was handed out before.
+    #[inline(always)]
     fn touched_end_in(&self, hole: Id) -> u32 {
         let node = &self.nodes[hole];
         match &self.nodes[node.above] {
             _ if hole == NIL => self.touched,
-            fence if fence.is_fence() => fence.links[0],
+            fence if fence.is_fence() => fence.touched_end_below(),
             _ => node.end(),
         }
     }
 
     /// Notes that the bytes up to `end` are about to be handed out.
     fn touch(&mut self, hole: Id, end: u32) {
+        debug_assert!(end <= self.limit_in(hole, Reach::Owned));
         let fresh = end.saturating_sub(self.touched_end_in(hole));
         self.territory.high_water += fresh;
         if hole == NIL {
             self.touched += fresh;
         } else if fresh > 0 {
             let fence = self.nodes[hole].above;
-            self.nodes[fence].links[0] = end;
+            self.nodes[fence].mark_fence(end);
         }
     }
 
@@ -299,24 +345,32 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     #[inline(always)]
     fn cut_tail(&mut self, size: u32) -> Id {
         self.top += size;
-        self.taken += size;
-        self.nodes.insert_below(NIL, self.top - size, size)
+        debug_assert!(self.top <= self.territory.end);
+        self.rented += u64::from(size);
+        self.nodes.edit().insert_below(NIL, self.top - size, size)
     }
 
     #[inline(always)]
     fn cut_hole(&mut self, hole: Id, size: u32) -> Id {
-        self.holes.remove(&mut self.nodes.table, hole);
-        self.taken += size;
-        let node = &mut self.nodes[hole];
-        if node.size == size {
-            node.links[1] = TAKEN;
+        let mut nodes = self.nodes.edit();
+        let (start, hole_size) = (nodes[hole].start, nodes[hole].size);
+        debug_assert!(size <= hole_size);
+        self.holes.remove(nodes.table, hole);
+        self.rented += u64::from(size);
+        if hole_size == size {
+            nodes[hole].mark_rented();
             return hole;
         }
-        let start = node.start;
-        node.start += size;
-        node.size -= size;
-        self.holes.insert(&mut self.nodes.table, hole);
-        self.nodes.insert_below(hole, start, size)
+        (nodes[hole].start, nodes[hole].size) = (start + size, hole_size - size);
+        let id = nodes.insert_below(hole, start, size);
+        self.holes.insert(nodes.table, hole);
+        id
+    }
+
+    /// Every node by its id, for a renter that changes several records at once.
+    #[inline(always)]
+    pub(crate) fn nodes_mut(&mut self) -> &mut [Node<T>] {
+        &mut self.nodes.table
     }
 
     /// The node `id`, if there is one. It may be a hole or unused: only its `data` can tell.
@@ -326,7 +380,12 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     }
 
     pub(crate) fn free_size(&self) -> u32 {
-        self.capacity() - self.taken
+        self.capacity() - (self.rented - self.returned) as u32
+    }
+
+    /// All the granules that were ever rented. A block that is resized adds only its growth.
+    pub(crate) fn rented_size(&self) -> u64 {
+        self.rented
     }
 
     pub(crate) fn largest_free_size(&self) -> u32 {

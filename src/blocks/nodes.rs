@@ -13,10 +13,10 @@ pub(crate) type Id = u32;
 pub(crate) const NIL: Id = 0;
 
 /// Set in `links[1]` of every node that is not a hole. Ids and addresses never reach this bit.
-pub(super) const TAKEN: u32 = 1 << 31;
+const TAKEN: u32 = 1 << 31;
 
 /// `links[1]` of a node that spans pages which others grew.
-pub(super) const FENCE: u32 = u32::MAX;
+const FENCE: u32 = u32::MAX;
 
 /// One cache line, if the renter's record is 40 bytes at most.
 #[derive(Clone, Copy, Default)]
@@ -27,10 +27,8 @@ pub(crate) struct Node<T> {
     pub(super) size: u32,
     pub(super) below: Id,
     pub(super) above: Id,
-    /// A hole: its children in its bin's tree.
-    /// A block in the address table: the next in its chain, and its key with [`TAKEN`].
-    /// A fence: the end of what was handed out below it, and [`FENCE`].
-    pub(super) links: [u32; 2],
+    /// Holes, filed blocks and fences each use these in their own way: see the accessors.
+    links: [u32; 2],
     /// The renter's record. The block manager never reads or resets it.
     pub(crate) data: T,
 }
@@ -62,14 +60,119 @@ impl<T> Node<T> {
     }
 
     #[inline(always)]
+    pub(super) fn is_rented(&self) -> bool {
+        !self.is_hole() && !self.is_fence()
+    }
+
+    #[inline(always)]
     pub(super) fn is_fence(&self) -> bool {
         self.links[1] == FENCE
     }
 
-    /// Best fit takes the hole of least rank: the smallest, and of those the lowest.
+    /// A tree orders its holes by rank: by size, and then by address.
     #[inline(always)]
     pub(super) fn rank(&self) -> u64 {
-        u64::from(self.size) << 32 | u64::from(self.start)
+        rank_of(self.size, self.start)
+    }
+}
+
+#[inline(always)]
+pub(super) fn rank_of(size: u32, start: u32) -> u64 {
+    u64::from(size) << 32 | u64::from(start)
+}
+
+/// A hole's place in its bin.
+impl<T> Node<T> {
+    /// Makes this a hole that is linked to no other.
+    #[inline(always)]
+    pub(super) fn mark_hole(&mut self) {
+        self.links = [NIL; 2];
+    }
+
+    #[inline(always)]
+    pub(super) fn is_unlinked(&self) -> bool {
+        self.links == [NIL; 2]
+    }
+
+    /// Its neighbours in a list take the places of its children in a tree.
+    #[inline(always)]
+    pub(super) fn newer(&self) -> Id {
+        self.child(0)
+    }
+
+    #[inline(always)]
+    pub(super) fn older(&self) -> Id {
+        self.child(1)
+    }
+
+    /// [`NIL`] may be given one too, which nothing reads. That saves a branch.
+    #[inline(always)]
+    pub(super) fn set_newer(&mut self, id: Id) {
+        debug_assert!(self.is_hole() || self.size == 0);
+        self.links[0] = id;
+    }
+
+    #[inline(always)]
+    pub(super) fn set_older(&mut self, id: Id) {
+        self.set_child(1, id);
+    }
+
+    #[inline(always)]
+    pub(super) fn child(&self, side: usize) -> Id {
+        debug_assert!(self.is_hole());
+        self.links[side]
+    }
+
+    #[inline(always)]
+    pub(super) fn set_child(&mut self, side: usize, child: Id) {
+        debug_assert!(self.is_hole() && child < TAKEN);
+        self.links[side] = child;
+    }
+}
+
+/// A rented block's place in the address table.
+impl<T> Node<T> {
+    /// Makes this a rented block that is not filed.
+    #[inline(always)]
+    pub(super) fn mark_rented(&mut self) {
+        self.links[1] = TAKEN;
+    }
+
+    #[inline(always)]
+    pub(super) fn file(&mut self, key: u32, next: Id) {
+        debug_assert!(self.is_rented() && (self.start..self.end()).contains(&key));
+        self.links = [next, key | TAKEN];
+    }
+
+    #[inline(always)]
+    pub(super) fn key(&self) -> u32 {
+        debug_assert!(self.is_rented());
+        self.links[1] & !TAKEN
+    }
+
+    #[inline(always)]
+    pub(super) fn next_filed(&self) -> Id {
+        debug_assert!(self.is_rented());
+        self.links[0]
+    }
+
+    #[inline(always)]
+    pub(super) fn set_next_filed(&mut self, next: Id) {
+        debug_assert!(self.is_rented());
+        self.links[0] = next;
+    }
+}
+
+/// A fence remembers the high-water mark of the pages below it.
+impl<T> Node<T> {
+    pub(super) fn mark_fence(&mut self, touched_end: u32) {
+        debug_assert!(touched_end <= self.start);
+        self.links = [touched_end, FENCE];
+    }
+
+    pub(super) fn touched_end_below(&self) -> u32 {
+        debug_assert!(self.is_fence());
+        self.links[0]
     }
 }
 
@@ -99,7 +202,7 @@ impl<T: Default, A: Allocator> Nodes<T, A> {
         }
     }
 
-    /// Makes sure that the next `count` calls of [`Self::take`] have a node to return.
+    /// Makes sure that the next `count` calls of [`Edit::take`] have a node to return.
     pub(super) fn reserve(&mut self, count: usize) -> Result<(), NoRoom> {
         let (mut missing, mut id) = (count, self.spare);
         while missing > 0 && id != NIL {
@@ -138,30 +241,54 @@ impl<T, A: Allocator> Nodes<T, A> {
         self.spare != NIL
     }
 
+    #[inline(always)]
+    pub(super) fn edit(&mut self) -> Edit<'_, T> {
+        Edit {
+            table: &mut self.table,
+            spare: &mut self.spare,
+        }
+    }
+}
+
+/// The table, borrowed for several changes. The compiler cannot tell that writing a node leaves the
+/// vector's address and length alone, so without this it loads and checks them again each time.
+pub(super) struct Edit<'a, T> {
+    pub(super) table: &'a mut [Node<T>],
+    spare: &'a mut Id,
+}
+
+impl<T> Edit<'_, T> {
     /// An unused node. One must have been reserved.
     #[inline(always)]
     pub(super) fn take(&mut self) -> Id {
-        let id = self.spare;
+        let id = *self.spare;
         debug_assert_ne!(id, NIL);
-        self.spare = self[id].above;
+        *self.spare = self[id].above;
         id
     }
 
     #[inline(always)]
     pub(super) fn recycle(&mut self, id: Id) {
-        self[id].above = self.spare;
-        self.spare = id;
+        debug_assert_ne!(id, NIL);
+        self[id].above = core::mem::replace(self.spare, id);
     }
 
-    /// Makes a taken block of `size` granules at `start`, just below the node `above`.
+    /// Makes two nodes neighbours in the ring.
+    #[inline(always)]
+    pub(super) fn link(&mut self, below: Id, above: Id) {
+        self[below].above = above;
+        self[above].below = below;
+    }
+
+    /// Makes a rented block of `size` granules at `start`, just below the node `above`.
     #[inline(always)]
     pub(super) fn insert_below(&mut self, above: Id, start: u32, size: u32) -> Id {
         let id = self.take();
-        let below = core::mem::replace(&mut self[above].below, id);
-        self[below].above = id;
+        self.link(self[above].below, id);
+        self.link(id, above);
         let node = &mut self[id];
-        (node.start, node.size, node.below, node.above) = (start, size, below, above);
-        node.links[1] = TAKEN;
+        (node.start, node.size) = (start, size);
+        node.mark_rented();
         id
     }
 
@@ -169,9 +296,25 @@ impl<T, A: Allocator> Nodes<T, A> {
     #[inline(always)]
     pub(super) fn remove(&mut self, id: Id) {
         let Node { below, above, .. } = self[id];
-        self[below].above = above;
-        self[above].below = below;
+        debug_assert!(self[below].above == id && self[above].below == id);
+        self.link(below, above);
         self.recycle(id);
+    }
+}
+
+impl<T> Index<Id> for Edit<'_, T> {
+    type Output = Node<T>;
+
+    #[inline(always)]
+    fn index(&self, id: Id) -> &Node<T> {
+        &self.table[id as usize]
+    }
+}
+
+impl<T> IndexMut<Id> for Edit<'_, T> {
+    #[inline(always)]
+    fn index_mut(&mut self, id: Id) -> &mut Node<T> {
+        &mut self.table[id as usize]
     }
 }
 

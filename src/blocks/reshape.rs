@@ -3,8 +3,8 @@
 use allocator_api2::alloc::Allocator;
 
 use super::{
-    Heap, NoRoom, Pages, Reach, Request,
-    nodes::{Id, NIL, Node, TAKEN},
+    Heap, NoRoom, Pages, Reach,
+    nodes::{Id, NIL, Node},
 };
 
 impl<T: Default, A: Allocator + Clone> Heap<T, A> {
@@ -12,9 +12,10 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     /// a rented block of its own. One node must have been reserved.
     pub(crate) fn split(&mut self, id: Id, size: u32) -> Id {
         let node = &mut self.nodes[id];
+        debug_assert!(node.is_rented() && 0 < size && size < node.size);
         let (above, start, rest) = (node.above, node.start + size, node.size - size);
         node.size = size;
-        self.nodes.insert_below(above, start, rest)
+        self.nodes.edit().insert_below(above, start, rest)
     }
 
     /// Frees many blocks in turn, merging neighbours while they are still rented, which is far
@@ -32,8 +33,10 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
                 return id;
             }
         };
-        self.nodes[lower].size += self.nodes[upper].size;
-        self.nodes.remove(upper);
+        debug_assert_eq!(self.nodes[lower].end(), self.nodes[upper].start);
+        let mut nodes = self.nodes.edit();
+        nodes[lower].size += nodes[upper].size;
+        nodes.remove(upper);
         lower
     }
 
@@ -53,7 +56,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             }
             self.touch(above, end);
             let extension = self.cut(above, added);
-            self.nodes.remove(extension);
+            self.nodes.edit().remove(extension);
             self.nodes[id].size = size;
         }
         Ok(())
@@ -67,14 +70,15 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         pages: &mut impl Pages,
     ) -> Result<(), NoRoom> {
         let node = &self.nodes[id];
-        if node.above == NIL && size > node.size && self.tail_can_extend(pages) {
-            self.grow_tail(Request::of(size - node.size), pages)?;
+        if node.above == NIL {
+            self.extend_tail(node.start + size, pages)?;
         }
         self.resize(id, size, Reach::Owned)
     }
 
     /// Gives each of two rented blocks the other's place, so that an id can outlive a move.
     pub(crate) fn exchange(&mut self, a: Id, b: Id) {
+        debug_assert!(a != b && self.nodes[a].is_rented() && self.nodes[b].is_rented());
         let renamed = |id| match id {
             _ if id == a => b,
             _ if id == b => a,
@@ -99,13 +103,15 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
 
     /// A node that holds no space, for a renter's record alone. One must have been reserved.
     pub(crate) fn take_record(&mut self) -> Id {
-        let id = self.nodes.take();
+        let id = self.nodes.edit().take();
         let node = &mut self.nodes[id];
-        (node.start, node.size, node.links[1]) = (0, 0, TAKEN);
+        (node.start, node.size) = (0, 0);
+        node.mark_rented();
         id
     }
 
     pub(crate) fn return_record(&mut self, id: Id) {
-        self.nodes.recycle(id);
+        debug_assert_eq!(self.nodes[id].size, 0);
+        self.nodes.edit().recycle(id);
     }
 }

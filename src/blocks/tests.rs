@@ -1,6 +1,6 @@
 //! The block manager against a naive twin, which keeps a list of blocks and works out the rest.
 
-use core::ops::Range;
+use core::{cell::Cell, ops::Range};
 use std::{collections::BTreeMap, vec, vec::Vec};
 
 use allocator_api2::alloc::Global;
@@ -8,7 +8,10 @@ use fastrand::Rng;
 #[cfg(target_arch = "wasm32")]
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
-use super::{ALIGNED_TRIES, Heap, Id, MAX_GRANULES, NIL, NoRoom, Pages, Reach, Request};
+use super::{
+    ALIGNED_TRIES, Effort, Heap, Id, MAX_GRANULES, NIL, NoRoom, Pages, Reach, Request,
+    holes::LISTED_SIZES,
+};
 
 const PAGE: u32 = 1024;
 
@@ -50,6 +53,9 @@ struct Twins {
     land: Land,
     /// From each block's start to its end and its id.
     blocks: BTreeMap<u32, (u32, Id)>,
+    /// When each hole, by its start and end, was first seen.
+    births: BTreeMap<(u32, u32), u64>,
+    clock: u64,
 }
 
 impl Twins {
@@ -61,6 +67,8 @@ impl Twins {
                 ..Land::default()
             },
             blocks: BTreeMap::new(),
+            births: BTreeMap::new(),
+            clock: 0,
         }
     }
 
@@ -80,21 +88,35 @@ impl Twins {
         (gaps, tail)
     }
 
-    /// The smallest hole that fits, the lowest on a tie, and the tail last.
-    fn best_fit(&self, request: Request) -> Option<Range<u32>> {
+    /// The smallest hole that fits, and the tail last. A tie goes to the newest of small holes, and
+    /// the lowest of larger ones. After `tries` holes that are misaligned, only those count that fit
+    /// wherever they lie.
+    fn best_fit(&self, request: Request, tries: usize) -> Option<Range<u32>> {
         let place_in = |gap: &Range<u32>| {
             let start = (gap.start + request.skew).next_multiple_of(request.align) - request.skew;
             Some(start..start + request.size).filter(|block| block.end <= gap.end)
         };
         let (mut holes, tail) = self.gaps();
         holes.retain(|hole| hole.len() >= request.size as usize);
-        holes.sort_by_key(|hole| (hole.len(), hole.start));
+        holes.sort_by_key(|hole| {
+            let age = self.births.get(&(hole.start, hole.end)).map(|birth| !birth);
+            let is_small = hole.len() < LISTED_SIZES as usize;
+            (hole.len(), age.filter(|_| is_small), hole.start)
+        });
         let always_fits =
             |hole: &&Range<u32>| hole.len() >= (request.size + request.align - 1) as usize;
-        (holes.iter().take(ALIGNED_TRIES))
+        (holes.iter().take(tries))
             .chain(holes.iter().filter(always_fits))
             .chain([&tail])
             .find_map(place_in)
+    }
+
+    /// Dates the holes that the last call made. Of two with the same birth, the lower is the newer.
+    fn note_holes(&mut self) {
+        self.clock += 1;
+        let keys = self.gaps().0.into_iter().map(|hole| (hole.start, hole.end));
+        let with_birth = |key| (key, *self.births.get(&key).unwrap_or(&self.clock));
+        self.births = keys.map(with_birth).collect();
     }
 
     fn touched_end_at(&mut self, start: u32) -> &mut u32 {
@@ -119,19 +141,28 @@ impl Twins {
 
     /// Goes the way that the ledger does: the fast path, then old bytes, then any.
     fn rent(&mut self, request: Request) -> Option<Id> {
+        self.note_holes();
         let old_bytes = self
-            .best_fit(request)
+            .best_fit(request, ALIGNED_TRIES)
             .filter(|block| self.is_touched(block));
         let is_quick = request.align == 1 && self.heap.nodes.has_spare();
         let mut id = match is_quick {
-            true => Some(self.heap.reuse(request.size)).filter(|&id| id != NIL),
+            true => Some(self.heap.place_quickly(request.size, || false)).filter(|&id| id != NIL),
             false => self.heap.place(request, Reach::Touched).ok(),
         };
         assert_eq!(id.map(|id| self.range_of(id)), old_bytes);
         if id.is_none() {
-            let (fits, grow_count) = (self.best_fit(request).is_some(), self.land.grow_count);
-            id = self.heap.allocate(request, &mut self.land).ok();
-            assert_eq!(id.map(|id| self.range_of(id)), self.best_fit(request));
+            let (fits, grow_count) = (
+                self.best_fit(request, ALIGNED_TRIES).is_some(),
+                self.land.grow_count,
+            );
+            if is_quick {
+                id = Some(self.heap.place_quickly(request.size, || true)).filter(|&id| id != NIL);
+            }
+            id = id.or_else(|| self.heap.allocate(request, &mut self.land).ok());
+            let best = (self.best_fit(request, ALIGNED_TRIES))
+                .or_else(|| self.best_fit(request, usize::MAX));
+            assert_eq!(id.map(|id| self.range_of(id)), best);
             assert!(
                 !fits || self.land.grow_count == grow_count,
                 "grew needlessly"
@@ -142,11 +173,13 @@ impl Twins {
     }
 
     fn free(&mut self, id: Id) {
+        self.note_holes();
         self.blocks.remove(&self.heap[id].start());
         self.heap.free(id);
     }
 
     fn resize(&mut self, id: Id, size: u32, reach: Option<Reach>) {
+        self.note_holes();
         let start = self.heap[id].start();
         let (is_last, grow_count) = (
             self.gaps().1.start == self.heap[id].end(),
@@ -313,6 +346,31 @@ fn best_fit_stays_exact_when_hundreds_of_holes_share_a_bin() {
 }
 
 #[test]
+fn holes_that_come_in_order_make_no_deep_tree() {
+    for stride in [1, 2, 3, 16, 89] {
+        let mut heap = Twins::new(0).heap;
+        heap.start_with(0..MAX_GRANULES, false);
+        let rent = |_| heap.place(Request::of(LISTED_SIZES), Reach::Owned).unwrap();
+        let ids: Vec<Id> = (0..4096 * (stride + 1)).map(rent).collect();
+        let holes: Vec<Id> = ids.into_iter().step_by(stride + 1).collect();
+        holes.iter().for_each(|&id| heap.free(id));
+        let height = |id| {
+            let (mut level, mut height) = (vec![id], 0);
+            while !level.is_empty() {
+                let children = level
+                    .iter()
+                    .flat_map(|&id| [0, 1].map(|side| heap[id].child(side)));
+                (level, height) = (children.filter(|&id| id != NIL).collect(), height + 1);
+            }
+            height
+        };
+        // A tree of 4,096 nodes that came in random order is about 28 high.
+        let highest = holes.into_iter().map(height).max().unwrap();
+        assert!((12..40).contains(&highest), "{stride}: {highest}");
+    }
+}
+
+#[test]
 fn an_aligned_request_gives_up_on_tight_holes_but_not_on_a_roomy_one() {
     let mut twins = Twins::new(1);
     // From granule 1, these make holes of one granule at odd granules, then one of two.
@@ -331,6 +389,22 @@ fn an_aligned_request_gives_up_on_tight_holes_but_not_on_a_roomy_one() {
 }
 
 #[test]
+fn an_aligned_request_tries_every_hole_before_it_is_refused() {
+    let mut twins = Twins::new(1);
+    let ids: Vec<Id> = core::iter::from_fn(|| twins.rent(Request::of(1))).collect();
+    // From granule 1, these are holes at odd granules on both sides of one at an even granule.
+    let holes = (0..100)
+        .step_by(2)
+        .chain([103])
+        .chain((106..200).step_by(2));
+    holes.for_each(|index| twins.free(ids[index]));
+    let (size, align, skew) = (1, 2, 0);
+    let id = twins.rent(Request { size, align, skew }).unwrap();
+    assert_eq!(twins.range_of(id), 104..105);
+    assert_eq!(twins.rent(Request { size, align, skew }), None);
+}
+
+#[test]
 fn filed_blocks_are_found_until_they_are_withdrawn() {
     let (mut heap, mut rng) = (Twins::new(0).heap, Rng::with_seed(1));
     heap.start_with(0..MAX_GRANULES, false);
@@ -343,7 +417,7 @@ fn filed_blocks_are_found_until_they_are_withdrawn() {
         heap.file_address(id, key);
         filed.push((key, id));
     }
-    let next_in_chain = |&id: &Id| Some(heap[id].links[0]).filter(|&next| next != NIL);
+    let next_in_chain = |&id: &Id| Some(heap[id].next_filed()).filter(|&next| next != NIL);
     for &(_, id) in &filed {
         assert!(core::iter::successors(Some(id), next_in_chain).count() < 10);
     }
@@ -416,24 +490,32 @@ impl Twins {
         for (source, target) in copies {
             assert_eq!(self.cost_of(source.clone()), Some(source.len() as u32));
             cost += source.len() as u32;
-            let shift = source.start - target;
-            while let Some((&start, &(end, id))) = self
+            let moved: Vec<_> = self
                 .blocks
                 .range(source.clone())
-                .find(|(start, (_, id))| self.heap[*id].start() != **start)
-            {
-                self.blocks.remove(&start);
-                assert_eq!(self.heap[id].start(), start - shift);
-                self.blocks.insert(start - shift, (end - shift, id));
+                .map(|(&at, _)| at)
+                .collect();
+            let moved: Vec<_> = moved
+                .iter()
+                .map(|at| (at, self.blocks.remove(at).unwrap()))
+                .collect();
+            for (&start, (end, id)) in moved {
+                let place = start - source.start + target..end - source.start + target;
+                assert_eq!(self.range_of(id), place);
+                let under = self.blocks.range(..place.end).next_back();
+                assert!(
+                    under.is_none_or(|(_, &(end, _))| end <= place.start),
+                    "overwritten"
+                );
+                self.note(id);
             }
         }
-        self.audit();
         cost
     }
 }
 
 #[test]
-fn the_cheapest_run_is_that_of_a_brute_force_search() {
+fn a_cheap_run_is_as_cheap_as_a_brute_force_search_finds() {
     let mut slides = 0;
     for seed in 0..600 {
         let (mut twins, mut rng) = (Twins::scattered(seed), Rng::with_seed(seed));
@@ -446,22 +528,120 @@ fn the_cheapest_run_is_that_of_a_brute_force_search() {
         let size = (some.map(|hole| hole.len() as u32).sum::<u32>() + rng.u32(..2)).max(1);
         let tail_end = rng.u32(tail.start.saturating_sub(50)..=tail.end.min(tail.start + 200));
         let least_cost = twins.least_cost(size, tail_end);
-        let cost = twins
-            .heap
-            .cheapest_run(size, tail_end, |&can| can)
-            .map(|run| {
-                let mut copies = Vec::new();
-                twins
-                    .heap
-                    .slide(run, |source, target| copies.push((source, target)));
-                twins.follow(copies)
-            });
-        assert_eq!(cost, least_cost, "seed {seed}");
-        assert_eq!(twins.least_cost(size, tail_end), cost.map(|_| 0));
+        let from = twins.any_block(&mut rng).unwrap_or(NIL);
+        let limit = [u64::MAX, rng.u64(..300)][usize::from(rng.bool())];
+        let mut effort = Effort::up_to(limit);
+        let run = (twins.heap).cheap_run(size, tail_end, from, |&can| can, &mut effort);
+        let cost = run.map(|run| {
+            let mut copies = Vec::new();
+            (twins.heap).slide(run, |source, target| copies.push((source, target)));
+            twins.follow(copies)
+        });
+        twins.audit();
+        assert!(effort.spent() <= limit);
+        // The search may settle for less only after more visits than the run costs.
+        let visits = effort.spent() - u64::from(cost.unwrap_or(0));
+        match (cost, least_cost) {
+            (Some(cost), Some(least)) => assert!(cost == least || visits >= cost.into()),
+            (None, Some(least)) => assert!(!effort.covers(least) || visits > 0, "seed {seed}"),
+            (_, None) => assert_eq!(cost, None),
+        }
+        assert!(cost.is_none() || twins.least_cost(size, tail_end) == Some(0));
         slides += u32::from(cost > Some(0));
         twins.rent(Request::of(size));
     }
     assert!(slides > 50, "{slides}");
+}
+
+/// 2 x `count` blocks of one granule, of which every other one is free.
+fn checkered(count: u32) -> Heap<bool> {
+    let mut heap = Twins::new(0).heap;
+    heap.start_with(0..MAX_GRANULES, false);
+    let rent = |_| heap.place(Request::of(1), Reach::Owned).unwrap();
+    let ids: Vec<Id> = (0..2 * count).map(rent).collect();
+    ids.into_iter().step_by(2).for_each(|id| heap.free(id));
+    heap
+}
+
+#[test]
+fn a_search_visits_as_few_blocks_in_a_large_heap_as_in_a_small_one() {
+    for count in [2000, 20_000] {
+        let (mut heap, mut from, visits) = (checkered(count), NIL, Cell::new(0));
+        let can_move = |_: &bool| visits.replace(visits.get() + 1) < u32::MAX;
+        for _ in 0..count / 2 {
+            let run = heap.cheap_run(2, 0, from, can_move, &mut { Effort::UNLIMITED });
+            from = heap.slide(run.unwrap(), |_, _| {});
+            heap.place(Request::of(2), Reach::Touched).unwrap();
+        }
+        assert!(visits.get() < 64 * count / 2, "{}", visits.get());
+    }
+}
+
+#[test]
+fn a_search_that_finds_nothing_ends_with_its_effort() {
+    let (heap, visits) = (checkered(20_000), Cell::new(0));
+    let can_move = |_: &bool| visits.replace(visits.get() + 1) == u32::MAX;
+    let run = heap.cheap_run(2, 0, NIL, can_move, &mut Effort::up_to(1000));
+    assert!(run.is_none() && (500..600).contains(&visits.get()));
+}
+
+#[test]
+fn a_block_widens_whenever_the_holes_within_reach_are_enough() {
+    let (mut widened, mut slid_both_ways) = (0, 0);
+    for seed in 0..1500 {
+        let (mut twins, mut rng) = (Twins::scattered(seed), Rng::with_seed(seed));
+        let Some(id) = twins.any_block(&mut rng) else {
+            continue;
+        };
+        let (old, (holes, tail)) = (twins.range_of(id), twins.gaps());
+        let free_within_reach = |is_below: bool| -> u32 {
+            let gaps = holes.iter().chain([&tail]);
+            gaps.filter(|gap| match is_below {
+                true => gap.start < old.start && twins.cost_of(gap.start..old.start).is_some(),
+                false => {
+                    gap.start >= old.end
+                        && twins.cost_of(old.end..gap.start).is_some()
+                        && twins
+                            .land
+                            .estates
+                            .iter()
+                            .any(|(it, _)| it.contains(&old.start) && gap.end <= it.end)
+                }
+            })
+            .map(|gap| gap.len() as u32)
+            .sum()
+        };
+        let align = 1 << rng.u8(..4);
+        let room = free_within_reach(true) / align * align + free_within_reach(false);
+        let added = [room, room + 1, rng.u32(..=room)][usize::from(rng.u8(..3))].max(1);
+        let (size, skew) = (old.len() as u32 + added, old.start.wrapping_neg() % align);
+        let (request, tail_end) = (Request { size, align, skew }, rng.u32(..=tail.end));
+        let mut effort = Effort::UNLIMITED;
+        let plan = (twins.heap).plan_widening(id, request, tail_end, |&can| can, &mut effort);
+        let plan = plan.filter(|plan| twins.heap.make_room_for(plan, &mut Land::default()).is_ok());
+        assert_eq!(plan.is_some(), added <= room, "seed {seed}");
+        let Some(plan) = plan else { continue };
+
+        let (mut copies, rented_size) = (Vec::new(), twins.heap.rented_size());
+        (twins.heap).widen(plan, |source, target| copies.push((source, target)));
+        let goes = |up| copies.iter().any(|(from, to)| (*to > from.start) == up);
+        slid_both_ways += u32::from(goes(true) && goes(false));
+        assert!(effort.spent() >= twins.follow(copies).into());
+        let new = twins.range_of(id);
+        assert_eq!(
+            (new.len() as u32, (old.start - new.start) % align),
+            (size, 0)
+        );
+        assert_eq!(twins.heap.rented_size(), rented_size + u64::from(added));
+        twins.blocks.remove(&old.start);
+        twins.note(id);
+        twins.audit();
+        widened += 1;
+    }
+    assert!(
+        widened > 500 && slid_both_ways > 50,
+        "{widened}, {slid_both_ways}"
+    );
 }
 
 #[test]
@@ -471,6 +651,7 @@ fn sliding_everything_joins_all_holes_that_can_be_joined() {
         let lowest_top = twins.heap.lowest_top(|&can| can);
         (twins.heap).slide_all(|&can| can, |source, target| copies.push((source, target)));
         twins.follow(copies);
+        twins.audit();
         let (mut gaps, tail) = twins.gaps();
         assert_eq!(tail.start, lowest_top, "seed {seed}");
         gaps.push(tail);
@@ -542,6 +723,30 @@ fn one_growth_is_enough_unless_it_is_raced() {
         })
         .unwrap();
     assert_eq!((twins.land.grow_count, twins.land.page_count), (1, 101));
+}
+
+#[test]
+fn a_request_could_ever_fit_if_it_fits_the_emptied_heap() {
+    for seed in 0..300 {
+        let (mut heap, mut rng) = (
+            Heap::<bool>::new_in(Global, 6 * PAGE).unwrap(),
+            Rng::with_seed(seed),
+        );
+        let (mut land, mut ids) = (Twins::new(1 << 16).land, Vec::new());
+        while heap.capacity() < heap.max_size() {
+            land.page_count += rng.u32(..3) / 2;
+            ids.extend(heap.allocate(Request::of(rng.u32(1..PAGE)), &mut land));
+        }
+        let (size, align, skew) = (rng.u32(1..=6) * PAGE - rng.u32(..3), 1 << rng.u8(..12), 0);
+        let request = Request { size, align, skew };
+        let could_fit = heap.could_ever_fit(request);
+        ids.into_iter().for_each(|id| heap.free(id));
+        assert_eq!(
+            heap.allocate(request, &mut land).is_ok(),
+            could_fit,
+            "seed {seed}"
+        );
+    }
 }
 
 #[test]

@@ -22,6 +22,9 @@ const BUDGET_SHARE: u64 = 8;
 /// A short block takes no more than this part of the low heap.
 const LOW_SHARE: u32 = 8;
 
+/// A block that moves to grow by less than this part of its size takes that much more.
+const HEADROOM_SHARE: u32 = 16;
+
 /// Granules that hold the first tables of both heaps.
 const MIN_AREA_SIZE: u32 = 128;
 
@@ -106,7 +109,15 @@ impl<A: Tables> Blocks<A> {
     }
 
     pub(super) fn allocate(&mut self, layout: Layout, growth: &mut Growth) -> Option<Grant> {
-        let request = self.request(layout)?;
+        let (start, used_size) = self.rent(self.request(layout)?, growth)?;
+        Some(Grant {
+            address: self.address_of(start),
+            used_bytes: layout.size().min(to_bytes(used_size) as usize),
+        })
+    }
+
+    /// Returns the block's start, and how much of it was handed out before.
+    fn rent(&mut self, request: Request, growth: &mut Growth) -> Option<(u32, u32)> {
         let mut rented = None;
         if self.is_short(request) {
             rented = rent(&mut self.low, |low| low.place(request, Reach::Owned));
@@ -115,11 +126,7 @@ impl<A: Tables> Blocks<A> {
             self.reserve_nodes(growth)?;
             rented = rent(&mut self.main, |main| main.allocate(request, growth));
         }
-        let (start, used_size) = rented?;
-        Some(Grant {
-            address: self.address_of(start),
-            used_bytes: layout.size().min(to_bytes(used_size) as usize),
-        })
+        rented
     }
 
     pub(super) fn free(&mut self, address: usize) {
@@ -131,18 +138,30 @@ impl<A: Tables> Blocks<A> {
         }
     }
 
-    /// Fits the block at `address` to `layout` and returns `address`, or leaves it as it is and
+    /// Fits the block at `address` to `new` and returns `address`, or leaves it as it is and
     /// returns a new block. Shrinking never fails and never moves.
     pub(super) fn reallocate(
         &mut self,
         address: usize,
-        layout: Layout,
+        [old, new]: [Layout; 2],
         growth: &mut Growth,
     ) -> Option<usize> {
-        let (start, request) = (self.granule_at(address), self.request(layout)?);
+        let (start, request) = (self.granule_at(address), self.request(new)?);
         let heap = self.heap_at(start);
         let id = Some(heap.find_address(start)).filter(|&id| id != NIL)?;
-        let fits_already = request.size <= heap[id].size();
+        let (held_size, headroom) = (heap[id].size(), request.size / HEADROOM_SHARE);
+        let fits_already = request.size <= held_size;
+        if fits_already && new.size() >= old.size() {
+            return Some(address);
+        }
+        // Blocks that creep up in turn would otherwise be copied whole at every step.
+        let roomy = match !fits_already && request.size - held_size < headroom {
+            true => Request {
+                size: (request.size + headroom).min(MAX_GRANULES),
+                ..request
+            },
+            false => request,
+        };
         let stays = if start < self.main_start {
             self.is_short(request) && self.low.resize(id, request.size, Reach::Owned).is_ok()
         } else if self.reserve_nodes(growth).is_none() {
@@ -151,7 +170,7 @@ impl<A: Tables> Blocks<A> {
             true
         } else {
             // A copy is paid for once, but a memory that has grown never shrinks.
-            let moved = rent(&mut self.main, |main| main.place(request, Reach::Touched));
+            let moved = rent(&mut self.main, |main| main.place(roomy, Reach::Touched));
             if let Some((start, _)) = moved {
                 return Some(self.address_of(start));
             }
@@ -160,7 +179,8 @@ impl<A: Tables> Blocks<A> {
         if stays || fits_already {
             return Some(address);
         }
-        Some(self.allocate(layout, growth)?.address)
+        let (start, _) = (self.rent(roomy, growth)).or_else(|| self.rent(request, growth))?;
+        Some(self.address_of(start))
     }
 
     fn heap_at(&mut self, start: u32) -> &mut Heap<(), A> {

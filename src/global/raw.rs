@@ -144,7 +144,7 @@ impl Heaps {
         }
         // Left where it is, a small rest of a block could split a hole for ever.
         let moved = is_small(new).then(|| self.allocate_small(new, growth));
-        (moved.flatten()).or_else(|| self.blocks.reallocate(start.addr(), new, growth))
+        (moved.flatten()).or_else(|| self.blocks.reallocate(start.addr(), [old, new], growth))
     }
 }
 

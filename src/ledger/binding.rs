@@ -84,6 +84,7 @@ impl<M: Memory> Ledger<M> {
             .map_err(|why| self.no_room(why, bytes))?;
         parts.push(whole);
 
+        let zeroing_end = self.zeroing_end(options);
         let id = self.heap.take_record();
         let mut placed = self.place_parts(session, &mut parts, request_of);
         if placed == Err(NoRoom::Heap) && pieces.iter().any(|piece| !piece.is_empty()) {
@@ -99,14 +100,22 @@ impl<M: Memory> Ledger<M> {
         for part in &parts {
             self.heap[part.block].data = Record::new(Kind::Tensor, part.bytes, 0, guarded);
         }
+        // A piece counts with its padding, but whole granules between pieces get no block.
+        let placed_bytes = (parts.iter())
+            .map(|part| {
+                part.bytes
+                    .next_multiple_of(GRANULE_BYTES)
+                    .min(bytes.saturating_sub(part.plan_offset))
+            })
+            .sum();
         let extra = self.extras.insert(Extra::Binding(Binding(parts)));
         self.enter(
             id,
             session,
-            Record::new(Kind::Binding, bytes, extra, guarded),
+            Record::new(Kind::Binding, placed_bytes, extra, guarded),
             charge_bytes,
         );
-        self.prepare(id, options.zeroed);
+        self.prepare(id, zeroing_end);
         Ok(id)
     }
 
@@ -122,8 +131,8 @@ impl<M: Memory> Ledger<M> {
             charge_bytes += to_bytes(request_of(part).ok_or(NoRoom::Heap)?.size);
         }
         // Refusing here keeps a hopeless attempt from growing the memory.
-        let room_bytes = to_bytes(self.heap.max_size() - self.used_size());
-        if charge_bytes > room_bytes.min(self.sessions.0[session].room_bytes()) {
+        if charge_bytes > self.room_bytes() || self.check_budget(session, charge_bytes, 0).is_err()
+        {
             return Err(NoRoom::Heap);
         }
         let sort_by =

@@ -122,7 +122,7 @@ impl<M: Memory> Ledger<M> {
                 member.guard || self.debug,
             );
             self.enter(id, session, record, charge_bytes);
-            self.prepare(id, false);
+            self.arm_guards(id);
             rented(id, self.serial);
         }
         Ok(())

@@ -15,7 +15,7 @@ pub(crate) struct Block {
     pub(crate) session: Option<SessionId>,
     pub(crate) kind: Kind,
     pub(crate) stretch: Range<u64>,
-    /// The rental's size in its first stretch, and 0 in a binding's further ones.
+    /// The rental's size, or the part of a binding's that lies in this stretch.
     pub(crate) bytes: u64,
     pub(crate) is_first: bool,
     pub(crate) ref_count: u32,
@@ -32,16 +32,26 @@ const NOTED: u8 = 1 << 7;
 impl<M: Memory> Ledger<M> {
     pub(crate) fn blocks_of(&self, id: Id) -> impl Iterator<Item = Block> {
         let record = self.heap[id].data;
-        (self.stretches(id).enumerate()).map(move |(index, (stretch, _))| Block {
+        let mut left_bytes = record.bytes;
+        let mut share_of = move |data: Range<u64>| {
+            let bytes = left_bytes.min((data.end - data.start).next_multiple_of(GRANULE_BYTES));
+            left_bytes -= bytes;
+            bytes
+        };
+        (self.stretches(id).enumerate()).map(move |(index, (stretch, data))| Block {
             id,
             session: Some(record.session).filter(|&session| session != LIMBO),
             kind: record.kind,
             stretch,
-            bytes: if index == 0 { record.bytes } else { 0 },
+            bytes: match record.kind {
+                Kind::Binding => share_of(data),
+                _ => record.bytes,
+            },
             is_first: index == 0,
-            ref_count: if record.serial == 0 { 0 } else { record.count },
+            ref_count: (if record.serial == 0 { 0 } else { record.count })
+                .saturating_add(self.holds.on(id)),
             alignment: match record.kind {
-                Kind::Tensor | Kind::Workspace | Kind::Malloc => GRANULE_BYTES << record.extra,
+                Kind::Tensor | Kind::Workspace | Kind::Malloc => record.alignment_bytes(),
                 _ => GRANULE_BYTES,
             },
             pinned: record.pins > 0,
@@ -87,6 +97,6 @@ impl<M: Memory> Ledger<M> {
 
     pub(crate) fn observe(&mut self, observer: Option<fn(&M, Id)>) {
         self.observer = observer;
-        self.plain = !self.debug && observer.is_none();
+        self.choose_paths();
     }
 }

@@ -5,25 +5,33 @@
 //! open session: [`Pool`](crate::Pool) by serial numbers, the JavaScript bindings by object
 //! identity. Every operation checks and reserves all that it needs before it changes anything.
 
+#[cfg(all(feature = "js", target_arch = "wasm32"))]
+mod aimed;
 mod binding;
 mod compaction;
 mod group;
 mod guard;
+mod holding;
 mod idle;
 #[cfg(all(feature = "js", target_arch = "wasm32"))]
 mod listing;
+mod paged;
 mod record;
 mod region;
 mod release;
 mod rent;
 mod report;
+mod reservation;
 mod resize;
 mod session;
 mod slab;
+mod tally;
 mod workspace;
 
 use allocator_api2::alloc::Global;
 
+use compaction::Compaction;
+use holding::Holds;
 #[cfg(all(feature = "js", target_arch = "wasm32"))]
 pub(crate) use listing::Block;
 pub(crate) use record::Kind;
@@ -32,9 +40,11 @@ pub(crate) use region::End;
 pub(crate) use release::granule_at;
 pub(crate) use rent::checked_alignment;
 pub use report::{SessionStats, Stats};
+use reservation::Reservations;
 use session::Sessions;
 pub(crate) use session::{ROOT, SessionId};
 use slab::Slab;
+use tally::Tally;
 use workspace::WorkspaceCache;
 
 use crate::{
@@ -51,18 +61,17 @@ pub const MAX_SESSIONS: u32 = 1 << 20;
 pub(crate) struct Ledger<M> {
     heap: Heap<Record>,
     sessions: Sessions,
-    /// Whether nothing watches rentals, so that the fast paths apply.
+    /// Whether nothing watches rentals and no room is reserved, so that the fast paths apply.
     plain: bool,
     debug: bool,
-    live_count: u32,
-    live_bytes: u64,
-    peak_live_bytes: u64,
+    live: Tally,
     /// The last serial number given to a rental or a session. 2^64 are never used up.
     serial: u64,
     cache: WorkspaceCache,
     extras: Slab<Extra>,
-    /// With compaction: the granule up to which the heap may be used without moving anything.
-    allowance: Option<u32>,
+    compaction: Option<Compaction>,
+    holds: Holds,
+    reservations: Reservations,
     moved_bytes: u64,
     /// The first damage found by the release under way.
     damage: Option<Damage>,
@@ -105,13 +114,13 @@ impl<M: Memory> Ledger<M> {
             sessions: Sessions::new().ok_or(no_bookkeeping)?,
             plain: !options.debug,
             debug: options.debug,
-            live_count: 0,
-            live_bytes: 0,
-            peak_live_bytes: 0,
+            live: Tally::default(),
             serial: 0,
             cache: WorkspaceCache::new(),
             extras: Slab::new(),
-            allowance: options.compact.then_some(0),
+            compaction: options.compact.then(Compaction::default),
+            holds: Holds::default(),
+            reservations: Reservations::default(),
             moved_bytes: 0,
             damage: None,
             observer: None,
@@ -150,6 +159,10 @@ impl<M: Memory> Ledger<M> {
         Some(self.heap.get(id)?.data.serial).filter(|&serial| serial != 0)
     }
 
+    fn choose_paths(&mut self) {
+        self.plain = !self.debug && self.observer.is_none() && self.reservations.bytes == 0;
+    }
+
     fn notify_freed(&self, id: Id) {
         if let Some(observer) = self.observer {
             observer(&self.memory, id);
@@ -170,7 +183,7 @@ impl<M: Memory> Ledger<M> {
         Error::OutOfMemory(Shortage {
             limit,
             requested_bytes,
-            live_bytes: self.live_bytes,
+            live_bytes: self.live.bytes(),
             largest_free_bytes: to_bytes(self.heap.largest_free_size()),
             max_bytes: to_bytes(self.heap.max_size()),
         })

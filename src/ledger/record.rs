@@ -3,16 +3,21 @@
 use core::ops::Range;
 
 use super::{
-    Ledger, SessionId, binding::Binding, group::Extent, guard::GUARD_BYTES, region::Region,
+    Ledger, SessionId, binding::Binding, group::Extent, guard::GUARD_BYTES, holding::Share,
+    paged::Paged, region::Region,
 };
 use crate::{
     Memory,
-    blocks::{Heap, Id, NIL, to_bytes},
+    blocks::{GRANULE_BYTES, Heap, Id, NIL, to_bytes},
 };
 
-/// The numbers are those that the JavaScript side uses.
+/// The JavaScript side gets these names and numbers from the glue.
+#[cfg_attr(
+    all(feature = "js", target_arch = "wasm32"),
+    wasm_bindgen::prelude::wasm_bindgen
+)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub enum Kind {
     #[default]
     Tensor = 0,
     Workspace = 1,
@@ -20,6 +25,10 @@ pub(crate) enum Kind {
     Member = 3,
     Region = 4,
     Binding = 5,
+    /// A page of a paged cache, or its table.
+    Page = 6,
+    /// A share or a paged cache, which has no bytes of its own.
+    Holder = 7,
 }
 
 impl Kind {
@@ -39,7 +48,7 @@ impl Kind {
 pub(super) struct Record {
     /// The data's size.
     pub(super) bytes: u64,
-    /// Unique within the pool while the rental is live; 0 in every other node.
+    /// Unique within the pool while the rental has live handles; 0 in every other node.
     pub(super) serial: u64,
     pub(super) session: SessionId,
     /// Neighbours in the session's list. `next` also chains cached workspaces.
@@ -47,9 +56,8 @@ pub(super) struct Record {
     pub(super) next: Id,
     /// References; in a piece of a group, the members that use it.
     pub(super) count: u32,
-    /// A member, region or binding: its index in `extras`. Others: their alignment in granules,
-    /// as a power of two.
-    pub(super) extra: u32,
+    /// [`Self::extra_index`] or [`Self::alignment_bytes`], by kind.
+    extra: u32,
     pub(super) pins: u16,
     pub(super) kind: Kind,
     pub(super) flags: u8,
@@ -60,7 +68,10 @@ impl Record {
     pub(super) const GUARDED: u8 = 1;
     /// Damage was reported at the release, and is not to be reported again at the last unpin.
     pub(super) const REPORTED: u8 = 2;
+    /// A share or a paged cache keeps the bytes alive.
+    pub(super) const HELD: u8 = 4;
 
+    /// `extra` is an index in `extras`, or else the base-2 logarithm of an alignment in granules.
     pub(super) fn new(kind: Kind, bytes: u64, extra: u32, guarded: bool) -> Self {
         Self {
             bytes,
@@ -72,9 +83,36 @@ impl Record {
         }
     }
 
+    /// Whether the rental has an [`Extra`].
+    #[inline(always)]
+    pub(super) fn has_extra(&self) -> bool {
+        matches!(
+            self.kind,
+            Kind::Member | Kind::Region | Kind::Binding | Kind::Holder
+        )
+    }
+
+    /// Where its [`Extra`] is in `extras`.
+    #[inline(always)]
+    pub(super) fn extra_index(&self) -> u32 {
+        debug_assert!(self.has_extra());
+        self.extra
+    }
+
+    /// What a rental without an [`Extra`] was aligned to. It is kept as a power of two of granules.
+    pub(super) fn alignment_bytes(&self) -> u64 {
+        debug_assert!(!self.has_extra());
+        GRANULE_BYTES << self.extra
+    }
+
     #[inline(always)]
     pub(super) fn is_guarded(&self) -> bool {
         self.flags & Self::GUARDED != 0
+    }
+
+    #[inline(always)]
+    pub(super) fn is_held(&self) -> bool {
+        self.flags & Self::HELD != 0
     }
 
     #[inline(always)]
@@ -96,14 +134,16 @@ pub(super) enum Extra {
     Member(Extent),
     Region(Region),
     Binding(Binding),
+    Share(Share),
+    Paged(Paged),
 }
 
 impl<M: Memory> Ledger<M> {
     pub(super) fn extra(&self, id: Id) -> &Extra {
         let record = &self.heap[id].data;
-        match record.kind {
-            Kind::Member | Kind::Region | Kind::Binding => &self.extras[record.extra],
-            _ => &Extra::Vacant,
+        match record.has_extra() {
+            true => &self.extras[record.extra_index()],
+            false => &Extra::Vacant,
         }
     }
 
@@ -120,11 +160,24 @@ impl<M: Memory> Ledger<M> {
     pub(crate) fn offset(&self, id: Id) -> u64 {
         let node = &self.heap[id];
         if node.data.kind == Kind::Member
-            && let Extra::Member(extent) = &self.extras[node.data.extra]
+            && let Extra::Member(extent) = &self.extras[node.data.extra_index()]
         {
             return extent.data_offset;
         }
+        if node.data.kind == Kind::Holder {
+            return self.held_range(id).start;
+        }
         to_bytes(node.start()) + node.data.lead_bytes()
+    }
+
+    /// The bytes that the rental's handle stands for.
+    #[inline(always)]
+    pub(crate) fn data_range(&self, id: Id) -> Range<u64> {
+        if self.kind(id) == Kind::Holder {
+            return self.held_range(id);
+        }
+        let offset = self.offset(id);
+        offset..offset + self.len_bytes(id)
     }
 
     pub(super) fn block_range(&self, id: Id) -> Range<u64> {
@@ -143,6 +196,7 @@ impl<M: Memory> Ledger<M> {
             _ if index > 0 => None,
             Extra::Member(extent) => Some((extent.range.clone(), data_of(id))),
             Extra::Region(region) => Some((self.block_range(id), region.range.clone())),
+            Extra::Share(_) | Extra::Paged(_) => Some((0..0, 0..0)),
             Extra::Vacant => Some((self.block_range(id), data_of(id))),
         }
     }

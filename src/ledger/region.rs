@@ -99,6 +99,7 @@ impl<M: Memory> Ledger<M> {
             .and_then(|held| Some((held, request_for(held, alignment, guarded)?)))
             .ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
         self.admit(session, 1, to_bytes(request.size), bytes)?;
+        let zeroing_end = self.zeroing_end(options);
         let id = (self.extras.reserve(1))
             .and_then(|()| self.carve(request))
             .map_err(|why| self.no_room(why, bytes))?;
@@ -114,7 +115,7 @@ impl<M: Memory> Ledger<M> {
         }));
         let record = Record::new(Kind::Region, bytes, extra, guarded);
         self.enter(id, session, record, to_bytes(request.size));
-        self.prepare(id, options.zeroed);
+        self.prepare(id, zeroing_end);
         Ok(id)
     }
 
@@ -122,7 +123,7 @@ impl<M: Memory> Ledger<M> {
     fn region_mut(&mut self, id: Id) -> Option<(&mut Region, &mut M)> {
         let record = &self.heap[id].data;
         if record.kind == Kind::Region
-            && let Extra::Region(region) = &mut self.extras[record.extra]
+            && let Extra::Region(region) = &mut self.extras[record.extra_index()]
         {
             return Some((region, &mut self.memory));
         }

@@ -1,10 +1,11 @@
 //! Reference counts, pins, and the return of a rental's bytes.
 //!
 //! A rental ends in two steps. Its handles die when its count reaches 0 or its session closes.
-//! Its bytes return at that moment too, unless it is pinned: then they return at the last unpin.
+//! Its bytes return at that moment too, unless it is pinned or [held](super::holding): then they
+//! return with the last pin or hold.
 
 use super::{
-    Kind, Ledger,
+    Kind, Ledger, ROOT,
     guard::POISON_BYTE,
     record::{Extra, Record},
     session::LIMBO,
@@ -53,28 +54,56 @@ impl<M: Memory> Ledger<M> {
         if is_quick {
             self.leave_session(id, to_bytes(node.size()));
             self.close_record(id);
-            match self.heap[id].data.kind {
-                Kind::Workspace => self.cache_workspace(id),
-                _ => self.heap.free(id),
+            if self.heap[id].data.kind != Kind::Workspace || !self.cache_workspace(id) {
+                self.heap.free(id);
             }
         }
         is_quick
     }
 
+    /// Drops a reference, unless it is the last or `id` is no live rental.
+    #[cfg(all(feature = "js", target_arch = "wasm32"))]
+    #[inline(always)]
+    pub(crate) fn release_one_of_several(&mut self, id: Id) -> bool {
+        let has_several = self.serial_of(id).is_some() && self.ref_count(id) > 1;
+        if has_several {
+            self.heap[id].data.count -= 1;
+        }
+        has_several
+    }
+
     #[inline(never)]
     pub(crate) fn set_ref_count(&mut self, id: Id, count: u32) -> Result<(), Error> {
-        let record = &mut self.heap[id].data;
-        record.count = count;
+        self.heap[id].data.count = count;
         if count > 0 {
             return Ok(());
         }
-        record.serial = 0;
+        self.end(id);
+        self.damage_found()
+    }
+
+    /// Kills the rental's handles, and returns its bytes unless something still keeps them.
+    pub(super) fn end(&mut self, id: Id) {
+        self.heap[id].data.serial = 0;
         self.check_guards(id);
-        if self.heap[id].data.pins == 0 {
+        let record = &self.heap[id].data;
+        if record.is_held() {
+            self.pass_on_charge(id);
+        } else if record.pins == 0 {
             self.leave_session(id, self.charge_bytes(id));
             self.return_bytes(id);
         }
-        self.damage_found()
+    }
+
+    /// [`Self::end`] for a page that has lost its last hold. A cache ends many at a time.
+    pub(super) fn end_page(&mut self, id: Id) {
+        if self.heap[id].data.is_guarded() {
+            return self.end(id);
+        }
+        self.leave_session(id, to_bytes(self.heap[id].size()));
+        self.notify_freed(id);
+        self.close_record(id);
+        self.free_block(id);
     }
 
     /// Ends the rentals of a closing session, leaving that session's list and totals as they are.
@@ -104,14 +133,24 @@ impl<M: Memory> Ledger<M> {
     fn end_unusual_with_session(&mut self, id: Id) {
         self.heap[id].data.serial = 0;
         self.check_guards(id);
-        match self.heap[id].data.pins {
-            0 => self.return_bytes(id),
-            _ => self.join_session(id, LIMBO, self.charge_bytes(id)),
-        }
+        let record = &self.heap[id].data;
+        let heir = match (record.is_held(), record.pins) {
+            (false, 0) => return self.return_bytes(id),
+            (true, _) if record.session != ROOT => ROOT,
+            _ => LIMBO,
+        };
+        self.join_session(id, heir, self.charge_bytes(id));
+    }
+
+    /// The `malloc` block at `offset`.
+    pub(crate) fn malloc_at(&self, offset: u64) -> Result<Id, Error> {
+        (granule_at(offset).map(|key| self.heap.find_address(key)))
+            .filter(|&id| id != NIL)
+            .ok_or(Error::UnknownPointer)
     }
 
     pub(crate) fn owns(&self, offset: u64) -> bool {
-        granule_at(offset).is_some_and(|key| self.heap.find_address(key) != NIL)
+        self.malloc_at(offset).is_ok()
     }
 
     /// Releases the ordinary `malloc` block at the granule `key`. On `false` nothing has changed:
@@ -143,15 +182,22 @@ impl<M: Memory> Ledger<M> {
         }
     }
 
+    /// Pinning a share pins its source too, which could otherwise move.
     pub(crate) fn pin(&mut self, id: Id) -> Result<(), Error> {
-        let record = &mut self.heap[id].data;
-        record.pins = (record.pins.checked_add(1)).ok_or(Error::InvalidArgument(
+        let pins = (self.heap[id].data.pins.checked_add(1)).ok_or(Error::InvalidArgument(
             "a block cannot have more than 65,535 pins",
         ))?;
+        if let Some(source) = self.source_of(id) {
+            self.pin(source)?;
+        }
+        self.heap[id].data.pins = pins;
         Ok(())
     }
 
     pub(crate) fn unpin(&mut self, id: Id) -> Result<(), Error> {
+        if let Some(source) = self.source_of(id) {
+            self.heap[source].data.pins -= 1;
+        }
         let record = &mut self.heap[id].data;
         record.pins -= 1;
         match record.serial {
@@ -160,11 +206,11 @@ impl<M: Memory> Ledger<M> {
         }
     }
 
-    /// Whether the rental is one bare block that nothing watches or pins.
+    /// Whether the rental is one bare block that nothing watches, pins or holds.
     #[inline(always)]
     fn is_ordinary(&self, record: &Record) -> bool {
         self.plain
-            && !record.is_guarded()
+            && record.flags & (Record::GUARDED | Record::HELD) == 0
             && record.pins == 0
             && record.kind as u8 <= Kind::Malloc as u8
     }
@@ -173,8 +219,7 @@ impl<M: Memory> Ledger<M> {
     fn close_record(&mut self, id: Id) {
         let record = &mut self.heap[id].data;
         record.serial = 0;
-        self.live_count -= 1;
-        self.live_bytes -= record.bytes;
+        self.live.remove(record.bytes);
     }
 
     /// Frees a block off the hot paths, so that [`Heap::free`](crate::blocks::Heap::free) is not
@@ -192,8 +237,9 @@ impl<M: Memory> Ledger<M> {
         self.close_record(id);
         let record = self.heap[id].data;
         let extra = match record.kind {
-            Kind::Workspace if !record.is_guarded() => return self.cache_workspace(id),
-            Kind::Member | Kind::Region | Kind::Binding => self.extras.remove(record.extra),
+            Kind::Workspace if !record.is_guarded() && self.cache_workspace(id) => return,
+            Kind::Holder => return self.return_holder(id),
+            Kind::Member | Kind::Region | Kind::Binding => self.extras.remove(record.extra_index()),
             _ => Extra::Vacant,
         };
         match extra {

@@ -35,7 +35,7 @@ pub(super) fn request_for(bytes: u64, alignment: u64, guarded: bool) -> Option<R
 
 impl<M: Memory> Ledger<M> {
     /// A tensor, workspace or `malloc` block with default options, if it can be had without
-    /// raising the high-water mark. On [`NIL`] nothing has changed: call [`Self::rent`].
+    /// growing, trimming or sliding. On [`NIL`] nothing has changed: call [`Self::rent`].
     ///
     /// The kind is a constant, so that each gets a function of its own. Leaving their inlining to
     /// LLVM lets it keep the knowledge that `self` aliases no table.
@@ -46,11 +46,12 @@ impl<M: Memory> Ledger<M> {
             Kind::Workspace => super::workspace::whole_pages(bytes.into()),
             _ => bytes.into(),
         };
-        let size = (bytes.div_ceil(GRANULE_BYTES) as u32).max(1);
+        let size = (bytes.saturating_sub(1) / GRANULE_BYTES) as u32 + 1;
         let Some(account) = self.sessions.0.get(session) else {
             return NIL;
         };
-        if !self.plain || self.live_count >= MAX_RENTALS || to_bytes(size) > account.room_bytes() {
+        if !self.plain || self.live.count() >= MAX_RENTALS || to_bytes(size) > account.room_bytes()
+        {
             return NIL;
         }
         let mut id = NIL;
@@ -58,7 +59,8 @@ impl<M: Memory> Ledger<M> {
             id = self.take_cached(size);
         }
         if id == NIL {
-            id = self.heap.reuse(size);
+            let may_raise_mark = || self.cache.size == 0 && self.compaction.is_none();
+            id = self.heap.place_quickly(size, may_raise_mark);
             if id == NIL {
                 return NIL;
             }
@@ -84,15 +86,10 @@ impl<M: Memory> Ledger<M> {
         bytes: u64,
         options: RentOptions,
     ) -> Result<Id, Error> {
-        let alignment = checked_alignment(options.alignment.unwrap_or(GRANULE_BYTES))?;
         let guarded = options.guard || self.debug;
-        let data_bytes = match kind {
-            Kind::Workspace => super::workspace::whole_pages(bytes),
-            _ => bytes,
-        };
-        let request = request_for(data_bytes, alignment, guarded);
-        let request = request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
+        let (data_bytes, request) = self.block_for(kind, bytes, options)?;
         self.admit(session, 1, to_bytes(request.size), bytes)?;
+        let zeroing_end = self.zeroing_end(options);
         let mut id = NIL;
         if kind == Kind::Workspace && !guarded && request.align == 1 {
             id = self.take_cached(request.size);
@@ -108,8 +105,48 @@ impl<M: Memory> Ledger<M> {
         }
         let record = Record::new(kind, data_bytes, request.align.ilog2(), guarded);
         self.enter(id, session, record, to_bytes(request.size));
-        self.prepare(id, options.zeroed);
+        self.prepare(id, zeroing_end);
         Ok(id)
+    }
+
+    /// The size of a rental's data, and the block that holds it.
+    fn block_for(
+        &self,
+        kind: Kind,
+        bytes: u64,
+        options: RentOptions,
+    ) -> Result<(u64, Request), Error> {
+        let alignment = checked_alignment(options.alignment.unwrap_or(GRANULE_BYTES))?;
+        let data_bytes = match kind {
+            Kind::Workspace => super::workspace::whole_pages(bytes),
+            _ => bytes,
+        };
+        let request = request_for(data_bytes, alignment, options.guard || self.debug);
+        Ok((
+            data_bytes,
+            request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?,
+        ))
+    }
+
+    /// What a rental would be charged. It is an error if the session's budget has no room now, or
+    /// if the pool would have none with everything released. Of its `bytes`, `unbroken_bytes` must
+    /// lie in one block: all of them, except in a binding.
+    #[cfg(all(feature = "js", target_arch = "wasm32"))]
+    pub(crate) fn least_bytes(
+        &self,
+        session: SessionId,
+        kind: Kind,
+        bytes: u64,
+        unbroken_bytes: u64,
+        options: RentOptions,
+    ) -> Result<u64, Error> {
+        let (_, whole) = self.block_for(kind, bytes, options)?;
+        let (_, unbroken) = self.block_for(kind, unbroken_bytes, options)?;
+        self.check_cap(session, to_bytes(whole.size), bytes)?;
+        if whole.size > self.heap.max_size() || !self.heap.could_ever_fit(unbroken) {
+            return Err(self.shortage(Limit::Pool, bytes));
+        }
+        Ok(to_bytes(whole.size))
     }
 
     /// The address of a `malloc` block, in granules.
@@ -131,17 +168,32 @@ impl<M: Memory> Ledger<M> {
                 done => return done,
             }
         }
-        match self.allowance {
+        match self.compaction {
             Some(_) => self.carve_compacting(request),
             None => self.heap.allocate(request, &mut self.memory),
         }
     }
 
+    /// The offset up to which a rental that is about to be carved must be filled with zeros.
+    ///
+    /// Pages that the rental itself grows need no filling, and so stay uncommitted. Older pages are
+    /// not trusted even if they were never handed out, since a kernel may have overrun into them.
+    pub(super) fn zeroing_end(&self, options: RentOptions) -> u64 {
+        match options.zeroed {
+            true if self.memory.grows_zeroed() => to_bytes(self.heap.pages_end()),
+            true => u64::MAX,
+            false => 0,
+        }
+    }
+
     /// Finishes a rental that has been entered.
-    pub(super) fn prepare(&mut self, id: Id, zeroed: bool) {
+    pub(super) fn prepare(&mut self, id: Id, zeroing_end: u64) {
         self.arm_guards(id);
-        if zeroed {
-            self.fill_stretches(id, 0, |_, data| [data]);
+        if zeroing_end > 0 {
+            self.fill_stretches(id, 0, |_, mut data| {
+                data.end = data.end.min(zeroing_end);
+                [data]
+            });
         }
     }
 }

@@ -63,11 +63,16 @@ impl<M: Memory> Ledger<M> {
         self.heap.capacity() - self.heap.free_size() - self.cache.size
     }
 
+    /// What is left under the pool's limit, wherever it lies.
+    pub(super) fn room_bytes(&self) -> u64 {
+        to_bytes(self.heap.max_size() - self.used_size())
+    }
+
     pub(crate) fn stats(&self) -> Stats {
         Stats {
-            live_bytes: self.live_bytes,
-            peak_live_bytes: self.peak_live_bytes,
-            live_count: self.live_count.into(),
+            live_bytes: self.live.bytes(),
+            peak_live_bytes: self.live.peak_bytes(),
+            live_count: self.live.count().into(),
             used_bytes: to_bytes(self.used_size()),
             cached_bytes: to_bytes(self.cache.size),
             free_bytes: to_bytes(self.heap.free_size()),
@@ -83,9 +88,9 @@ impl<M: Memory> Ledger<M> {
     pub(crate) fn session_stats(&self, session: SessionId) -> SessionStats {
         let account = &self.sessions.0[session];
         SessionStats {
-            live_bytes: account.live_bytes,
-            peak_live_bytes: account.peak_live_bytes,
-            live_count: account.live_count.into(),
+            live_bytes: account.live.bytes(),
+            peak_live_bytes: account.live.peak_bytes(),
+            live_count: account.live.count().into(),
             used_bytes: account.used_bytes,
         }
     }

@@ -1,9 +1,16 @@
 //! Giving a tensor another size.
 
-use super::{Kind, Ledger, guard::POISON_BYTE, rent::request_for};
+use core::ops::Range;
+
+use super::{
+    Kind, Ledger,
+    compaction::{can_move, mover},
+    guard::POISON_BYTE,
+    rent::request_for,
+};
 use crate::{
     Error, Limit, Memory,
-    blocks::{GRANULE_BYTES, Id, NoRoom, Reach, Request, to_bytes},
+    blocks::{Effort, Id, NIL, NoRoom, Reach, Request, to_bytes},
 };
 
 impl<M: Memory> Ledger<M> {
@@ -19,68 +26,126 @@ impl<M: Memory> Ledger<M> {
         if record.pins > 0 {
             return Err(Error::InvalidArgument("a pinned tensor cannot be resized"));
         }
-        let request = request_for(bytes, GRANULE_BYTES << record.extra, record.is_guarded());
+        if record.is_held() {
+            return Err(Error::InvalidArgument("a shared tensor cannot be resized"));
+        }
+        let request = request_for(bytes, record.alignment_bytes(), record.is_guarded());
         let request = request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
         let (old_charge, new_charge) = (self.charge_bytes(id), to_bytes(request.size));
         self.check_budget(record.session, new_charge.saturating_sub(old_charge), bytes)?;
         let damage = self.first_damage(id);
 
-        let old_block = self.block_range(id);
-        match self.resize_in_place(id, request.size) {
-            Ok(()) => self.poison(self.block_range(id).end.min(old_block.end)..old_block.end),
-            Err(NoRoom::Heap) => self
-                .relocate(id, request)
-                .map_err(|why| self.no_room(why, bytes))?,
-            Err(why) => return Err(self.no_room(why, bytes)),
-        }
+        self.refit(id, request)
+            .map_err(|why| self.no_room(why, bytes))?;
 
         self.notify_freed(id);
         self.leave_session(id, old_charge);
-        self.live_bytes -= record.bytes;
+        self.live.remove(record.bytes);
         self.heap[id].data.bytes = bytes;
-        self.add_live_bytes(bytes);
+        self.live.add(bytes);
         self.join_session(id, record.session, new_charge);
-        self.prepare(id, false);
+        self.arm_guards(id);
         damage.map_or(Ok(()), |damage| Err(Error::GuardCorrupted(damage)))
     }
 
-    fn resize_in_place(&mut self, id: Id, size: u32) -> Result<(), NoRoom> {
-        if size > self.heap.max_size() {
+    /// Gives the block the size of `request`. The ways that keep the high-water mark come first.
+    fn refit(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        if request.size > self.heap.max_size() {
             return Err(NoRoom::Heap);
         }
-        loop {
-            match self.heap.resize(id, size, Reach::Touched) {
-                Err(NoRoom::Heap) if self.trim() => {}
-                Err(NoRoom::Heap) => break,
-                done => return done,
-            }
-        }
-        let end = self.heap[id].start() + size;
-        let is_last = self.heap[id].end() == self.heap.touched_and_top().1;
-        if self.allowance.is_some() && is_last {
-            let allowed_end = self.allowed_end(size - self.heap[id].size());
-            if end > allowed_end.min(self.heap.tail_limits()[1]) {
-                self.slide_all();
-            }
-        }
-        self.heap.resize_growing(id, size, &mut self.memory)
+        let ways = [
+            Self::stay,
+            Self::widen_alone,
+            Self::move_to_hole,
+            Self::widen_as_earned,
+            Self::move_anywhere,
+            Self::widen_at_any_cost,
+        ];
+        (ways.into_iter().map(|way| way(self, id, request)))
+            .find(|result| *result != Err(NoRoom::Heap))
+            .unwrap_or(Err(NoRoom::Heap))
     }
 
-    /// Moves a growing tensor to a new block.
-    fn relocate(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
-        let other = self.carve(request)?;
-        // Carving may have slid the tensor, so its offset is read only now.
-        let (source, record) = (self.offset(id), self.heap[id].data);
-        self.heap.exchange(id, other);
-        self.memory
-            .copy(source..source + record.bytes, self.offset(id));
-        self.poison(self.block_range(other));
-        self.free_block(other);
+    /// Without compaction, the last block stays even if the memory must grow.
+    fn stay(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        let old_end = self.block_range(id).end;
+        loop {
+            match self.heap.resize(id, request.size, Reach::Touched) {
+                Ok(()) => break self.poison(self.block_range(id).end..old_end),
+                Err(NoRoom::Heap) if self.trim() => {}
+                Err(NoRoom::Heap) if self.compaction.is_none() => {
+                    return self.heap.resize_growing(id, request.size, &mut self.memory);
+                }
+                failed => return failed,
+            }
+        }
         Ok(())
     }
 
-    fn poison(&mut self, range: core::ops::Range<u64>) {
-        if self.debug {
+    /// Takes the holes that touch the block. The last block first sees what sliding can do.
+    fn widen_alone(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        match self.heap[id].above() {
+            NIL => self.widen_as_earned(id, request),
+            _ => self.widen(id, request, 0, &mut Effort::up_to(0)),
+        }
+    }
+
+    fn widen_as_earned(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        let added = request.size - self.heap[id].size();
+        let (allowed_end, mut effort) = (self.allowed_end(added), self.earned_effort());
+        let result = self.widen(id, request, allowed_end, &mut effort);
+        self.spend(effort);
+        result
+    }
+
+    /// Grows the memory only by what all the holes within reach cannot give.
+    fn widen_at_any_cost(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        let [owned_end, _] = self.heap.tail_limits();
+        self.widen(id, request, owned_end, &mut { Effort::UNLIMITED })
+    }
+
+    fn widen(
+        &mut self,
+        id: Id,
+        request: Request,
+        tail_end: u32,
+        effort: &mut Effort,
+    ) -> Result<(), NoRoom> {
+        let (source, old_end) = (self.offset(id), self.block_range(id).end);
+        let compacts = self.compaction.is_some();
+        let can_slide = |record: &_| compacts && can_move(record);
+        let plan = (self.heap).plan_widening(id, request, tail_end, can_slide, effort);
+        let plan = plan.ok_or(NoRoom::Heap)?;
+        self.heap.make_room_for(&plan, &mut self.memory)?;
+        (self.heap).widen(plan, mover(&mut self.memory, &mut self.moved_bytes));
+        if self.offset(id) != source {
+            self.memory
+                .copy(source..source + self.len_bytes(id), self.offset(id));
+            self.poison(self.block_range(id).end..old_end);
+        }
+        Ok(())
+    }
+
+    fn move_to_hole(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        (self.heap.place(request, Reach::Touched)).map(|other| self.move_into(id, other))
+    }
+
+    fn move_anywhere(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+        self.carve(request).map(|other| self.move_into(id, other))
+    }
+
+    /// Moves the tensor `id` to the new block `other`, and frees its old one.
+    fn move_into(&mut self, id: Id, other: Id) {
+        let source = self.offset(id);
+        self.heap.exchange(id, other);
+        self.memory
+            .copy(source..source + self.len_bytes(id), self.offset(id));
+        self.poison(self.block_range(other));
+        self.heap.take_back(other);
+    }
+
+    fn poison(&mut self, range: Range<u64>) {
+        if self.debug && !range.is_empty() {
             self.memory.fill(range, POISON_BYTE);
         }
     }

@@ -1,6 +1,11 @@
 //! Sessions: each has a list of its rentals, and a budget.
 
-use super::{Ledger, MAX_RENTALS, MAX_SESSIONS, record::Record, slab::Slab};
+use super::{
+    Ledger, MAX_RENTALS, MAX_SESSIONS,
+    record::{Extra, Record},
+    slab::Slab,
+    tally::Tally,
+};
 use crate::{
     Error, Limit, Memory, Shortage,
     blocks::{Id, NIL, to_bytes},
@@ -19,14 +24,16 @@ pub(super) const LIMBO: SessionId = 1;
 pub(super) struct Account {
     /// The newest rental.
     pub(super) first: Id,
-    pub(super) live_count: u32,
-    pub(super) live_bytes: u64,
-    pub(super) peak_live_bytes: u64,
+    pub(super) live: Tally,
     /// Never above `max_bytes`.
     pub(super) used_bytes: u64,
     pub(super) max_bytes: u64,
+    /// What is set aside for it, spent or not.
+    pub(super) reserve_bytes: u64,
     /// 0 once closed.
     serial: u64,
+    /// Without one, closing need not look for shares and paged caches.
+    pub(super) has_had_holders: bool,
 }
 
 impl Account {
@@ -41,6 +48,11 @@ impl Account {
     #[inline(always)]
     pub(super) fn room_bytes(&self) -> u64 {
         self.max_bytes - self.used_bytes
+    }
+
+    #[inline(always)]
+    pub(super) fn unspent_bytes(&self) -> u64 {
+        self.reserve_bytes.saturating_sub(self.used_bytes)
     }
 }
 
@@ -78,15 +90,17 @@ impl<M: Memory> Ledger<M> {
 
     /// Releases all that the session owns, whatever the counts. The root stays open.
     pub(crate) fn close_session(&mut self, session: SessionId) -> Result<(), Error> {
+        if self.sessions.0[session].has_had_holders {
+            self.empty_holders(session);
+        }
+        if self.sessions.0[session].reserve_bytes > 0 {
+            self.set_reservation(session, 0);
+        }
         self.end_all(self.sessions.0[session].first);
         if session == ROOT {
             let root = &mut self.sessions.0[ROOT];
-            (
-                root.first,
-                root.live_count,
-                root.live_bytes,
-                root.used_bytes,
-            ) = (NIL, 0, 0, 0);
+            (root.first, root.used_bytes) = (NIL, 0);
+            root.live.remove_all();
         } else {
             self.sessions.0.remove(session);
         }
@@ -94,30 +108,58 @@ impl<M: Memory> Ledger<M> {
     }
 
     pub(crate) fn move_to(&mut self, id: Id, session: SessionId) -> Result<(), Error> {
-        if self.heap[id].data.session != session {
-            let charge_bytes = self.charge_bytes(id);
-            self.check_budget(session, charge_bytes, self.len_bytes(id))?;
-            self.leave_session(id, charge_bytes);
-            self.join_session(id, session, charge_bytes);
+        if matches!(self.extra(id), Extra::Paged(_)) {
+            return Err(Error::InvalidArgument(
+                "a paged cache goes to another session by being forked",
+            ));
+        }
+        let from = self.heap[id].data.session;
+        if from != session {
+            self.check_cap(session, self.charge_bytes(id), self.len_bytes(id))?;
+            self.transfer(id, session);
+            self.move_holds(id, from);
         }
         Ok(())
     }
 
+    /// Charges the rental to `session`. It takes its part of a reservation with it: its bytes are
+    /// still in use, so they cannot be promised to its old session again.
+    pub(super) fn transfer(&mut self, id: Id, session: SessionId) {
+        let (from, charge_bytes) = (self.heap[id].data.session, self.charge_bytes(id));
+        let unspent_bytes = self.unspent_bytes(from);
+        self.leave_session(id, charge_bytes);
+        self.join_session(id, session, charge_bytes);
+        if self.unspent_bytes(from) > unspent_bytes {
+            self.set_reservation(from, self.sessions.0[from].used_bytes + unspent_bytes);
+        }
+    }
+
     /// Checks that `count` more rentals may be made, which cost `charge_bytes` together.
     pub(super) fn admit(
-        &self,
+        &mut self,
         session: SessionId,
         count: usize,
         charge_bytes: u64,
         requested_bytes: u64,
     ) -> Result<(), Error> {
-        if count > (MAX_RENTALS - self.live_count) as usize {
+        if count > (MAX_RENTALS - self.live.count()) as usize {
             return Err(self.shortage(Limit::Rentals, requested_bytes));
         }
         self.check_budget(session, charge_bytes, requested_bytes)
     }
 
+    /// Checks that the session may take `charge_bytes` more of the heap.
     pub(super) fn check_budget(
+        &mut self,
+        session: SessionId,
+        charge_bytes: u64,
+        requested_bytes: u64,
+    ) -> Result<(), Error> {
+        self.check_cap(session, charge_bytes, requested_bytes)?;
+        self.respect_reservations(session, charge_bytes, requested_bytes)
+    }
+
+    pub(super) fn check_cap(
         &self,
         session: SessionId,
         charge_bytes: u64,
@@ -130,7 +172,7 @@ impl<M: Memory> Ledger<M> {
         Err(Error::OutOfMemory(Shortage {
             limit: Limit::Session,
             requested_bytes,
-            live_bytes: account.live_bytes,
+            live_bytes: account.live.bytes(),
             largest_free_bytes: to_bytes(self.heap.largest_free_size()),
             max_bytes: account.max_bytes,
         }))
@@ -138,56 +180,54 @@ impl<M: Memory> Ledger<M> {
 
     /// Makes the node `id` a live rental.
     #[inline(always)]
-    pub(super) fn enter(&mut self, id: Id, session: SessionId, record: Record, charge_bytes: u64) {
+    pub(super) fn enter(
+        &mut self,
+        id: Id,
+        session: SessionId,
+        mut record: Record,
+        charge_bytes: u64,
+    ) {
         self.serial += 1;
-        self.heap[id].data = Record {
-            serial: self.serial,
-            ..record
-        };
-        self.live_count += 1;
-        self.add_live_bytes(record.bytes);
+        record.serial = self.serial;
+        self.heap[id].data = record;
+        self.live.add(record.bytes);
         self.join_session(id, session, charge_bytes);
-    }
-
-    #[inline(always)]
-    pub(super) fn add_live_bytes(&mut self, bytes: u64) {
-        self.live_bytes += bytes;
-        if self.live_bytes > self.peak_live_bytes {
-            self.peak_live_bytes = self.live_bytes;
-        }
     }
 
     #[inline(always)]
     pub(super) fn join_session(&mut self, id: Id, session: SessionId, charge_bytes: u64) {
         let account = &mut self.sessions.0[session];
-        let record = &mut self.heap[id].data;
+        let nodes = self.heap.nodes_mut();
+        let record = &mut nodes[id as usize].data;
         let next = core::mem::replace(&mut account.first, id);
         (record.session, record.previous, record.next) = (session, NIL, next);
-        account.live_count += 1;
-        account.used_bytes += charge_bytes;
-        account.live_bytes += record.bytes;
-        if account.live_bytes > account.peak_live_bytes {
-            account.peak_live_bytes = account.live_bytes;
+        if !self.plain {
+            self.reservations.unspent_bytes -= account.unspent_bytes().min(charge_bytes);
         }
+        account.used_bytes += charge_bytes;
+        account.live.add(record.bytes);
         // Nothing reads the record of NIL, so writing to it saves a branch.
-        self.heap[next].data.previous = id;
+        nodes[next as usize].data.previous = id;
     }
 
     #[inline(always)]
     pub(super) fn leave_session(&mut self, id: Id, charge_bytes: u64) {
+        let nodes = self.heap.nodes_mut();
         let Record {
             session,
             previous,
             next,
             bytes,
             ..
-        } = self.heap[id].data;
+        } = nodes[id as usize].data;
         let account = &mut self.sessions.0[session];
-        account.live_count -= 1;
         account.used_bytes -= charge_bytes;
-        account.live_bytes -= bytes;
+        account.live.remove(bytes);
+        if !self.plain {
+            self.reservations.unspent_bytes += account.unspent_bytes().min(charge_bytes);
+        }
         account.first = if previous == NIL { next } else { account.first };
-        self.heap[previous].data.next = next;
-        self.heap[next].data.previous = previous;
+        nodes[previous as usize].data.next = next;
+        nodes[next as usize].data.previous = previous;
     }
 }

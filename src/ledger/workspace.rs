@@ -75,15 +75,16 @@ impl<M: Memory> Ledger<M> {
         NIL
     }
 
+    /// Declines a workspace that was resized to a size which no request could match.
     #[inline(always)]
-    pub(super) fn cache_workspace(&mut self, id: Id) {
+    pub(super) fn cache_workspace(&mut self, id: Id) -> bool {
         let size = self.heap[id].size();
         if !size.is_multiple_of(PAGE_GRANULES) {
-            // It was resized, and no request could match it.
-            return self.free_block(id);
+            return false;
         }
         self.heap[id].data.next = core::mem::replace(&mut self.cache.stacks[stack_of(size)], id);
         self.cache.size += size;
+        true
     }
 
     /// Gives the cached blocks back to the heap, and says whether there were any.

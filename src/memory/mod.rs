@@ -25,6 +25,11 @@ pub trait Memory {
     /// Adds `pages` pages and returns how many there were before, or changes nothing.
     fn grow(&mut self, pages: u64) -> Option<u64>;
 
+    /// Whether the pages that [`Self::grow`] adds are zero, so that a pool need not clear them.
+    fn grows_zeroed(&self) -> bool {
+        false
+    }
+
     /// Sets every byte of `range`.
     fn fill(&mut self, range: Range<u64>, byte: u8);
 
@@ -33,6 +38,13 @@ pub trait Memory {
 
     /// Fills `into` with the bytes at `offset`.
     fn read(&self, offset: u64, into: &mut [u8]);
+
+    /// Stores `bytes` at `offset`. Only page tables need it, so by default it fills them one by one.
+    fn store_bytes(&mut self, offset: u64, bytes: &[u8]) {
+        for (at, &byte) in (offset..).zip(bytes) {
+            self.fill(at..at + 1, byte);
+        }
+    }
 
     /// Whether a pool may be given `range` without having grown it.
     fn can_lend(&self, range: Range<u64>) -> bool {

@@ -56,6 +56,10 @@ impl Memory for NativeMemory {
         Some(previous_pages)
     }
 
+    fn grows_zeroed(&self) -> bool {
+        true
+    }
+
     fn fill(&mut self, range: Range<u64>, byte: u8) {
         if let Some([bytes]) = self.slices_mut([range]) {
             bytes.fill(byte);

@@ -65,6 +65,10 @@ impl Memory for WasmMemory {
         Some(first_page)
     }
 
+    fn grows_zeroed(&self) -> bool {
+        true
+    }
+
     fn fill(&mut self, range: Range<u64>, byte: u8) {
         if let Some((start, len)) = narrow(&range).and_then(|range| self.locate(&range)) {
             // SAFETY: the bytes are ours alone, and `&mut self` rules out a borrow of them.

@@ -18,10 +18,8 @@ impl<M: Memory> Pool<M> {
             Place::Whole if self.ledger.kind(id) == Kind::Binding => Err(Error::InvalidArgument(
                 "a binding is reached through its buffers",
             )),
-            Place::Whole => {
-                let offset = self.ledger.offset(id);
-                Ok(offset..offset + self.ledger.len_bytes(id))
-            }
+            Place::Whole => Ok(self.ledger.data_range(id)),
+            Place::Row(index) => self.ledger.row_range(id, index),
             Place::Inside { epoch, .. }
                 if epoch.is_some() && epoch != self.ledger.region_epoch(id) =>
             {

@@ -11,7 +11,7 @@ pub struct Session {
     pub(super) id: SessionId,
 }
 
-/// A tensor, workspace, group member, region or binding. Once that is released, the handle stays
+/// A tensor, workspace, group member, region, binding, share or paged cache. Once that is released, the handle stays
 /// dead however often its bytes are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle {
@@ -20,7 +20,7 @@ pub struct Handle {
     pub(super) id: Id,
 }
 
-/// Bytes that can be read: an item of a region, a buffer of a binding, or, converted from its
+/// Bytes that can be read: an item of a region, a buffer of a binding, a row of a paged cache, or, converted from its
 /// [`Handle`], a whole tensor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -31,6 +31,7 @@ pub struct Span {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Place {
     Whole,
+    Row(u64),
     /// Regions and bindings never move, so the offset stays right.
     Inside {
         offset: u64,

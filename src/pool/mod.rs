@@ -4,6 +4,7 @@ mod access;
 mod containers;
 mod handles;
 mod shared;
+mod sharing;
 
 use core::{
     fmt,
@@ -60,6 +61,16 @@ impl<M: Memory> Pool<M> {
     /// A new session, whose rentals may take `max_bytes` with their padding and guards.
     pub fn open_session(&mut self, max_bytes: Option<u64>) -> Result<Session, Error> {
         let id = self.ledger.open_session(max_bytes)?;
+        Ok(self.session(id))
+    }
+
+    /// A new session with `reserve_bytes` set aside for it, which other sessions cannot take. It
+    /// may rent more, up to `max_bytes`, from what nobody has reserved.
+    ///
+    /// It does not wait: on [`Limit::Reserved`](crate::Limit::Reserved) or
+    /// [`Limit::Pool`](crate::Limit::Pool), try again after a release.
+    pub fn admit(&mut self, reserve_bytes: u64, max_bytes: Option<u64>) -> Result<Session, Error> {
+        let id = (self.ledger).open_reserved_session(reserve_bytes, max_bytes)?;
         Ok(self.session(id))
     }
 
@@ -175,6 +186,11 @@ impl<M: Memory> Pool<M> {
     /// Gives the rental to another session. This is how a result outlives its request.
     pub fn move_to(&mut self, handle: Handle, session: Session) -> Result<(), Error> {
         self.ledger.move_to(self.live(handle)?, self.open(session)?)
+    }
+
+    /// Like [`Self::move_to`], for what [`Self::malloc`] gave. The block stays at `offset`.
+    pub fn move_malloc(&mut self, offset: u64, session: Session) -> Result<(), Error> {
+        (self.ledger).move_to(self.ledger.malloc_at(offset)?, self.open(session)?)
     }
 
     /// Changes a tensor's size, in place where it can, and keeps its leading bytes and its handle.

@@ -125,6 +125,8 @@ pub struct Part {
 #[derive(Arbitrary, Clone, Debug)]
 pub enum Op {
     OpenSession(Option<Size>),
+    /// A reservation, and how far the budget lies above it.
+    Admit(Size, Option<Size>),
     CloseSession(Pick),
     Rent(Pick, Size),
     RentBlock(Pick, Block, Size, Option<Extras>),
@@ -133,6 +135,16 @@ pub enum Op {
     Region(Pick, Size, Option<Extras>),
     Item(Pick, End, Size, Option<Extras>),
     ResetDynamic(Pick),
+    Share(Pick, Pick, Pick),
+    Paged {
+        owner: Pick,
+        row: Size,
+        rows_per_page: u8,
+        guard: bool,
+    },
+    Append(Pick, u8),
+    Truncate(Pick, u8),
+    Fork(Pick, Pick),
     Retain(Pick),
     Release(Pick),
     SetRefCount(Pick, u8),

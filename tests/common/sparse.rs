@@ -104,6 +104,10 @@ impl Memory for SparseMemory {
         Some(first)
     }
 
+    fn grows_zeroed(&self) -> bool {
+        true
+    }
+
     fn fill(&mut self, range: Range<u64>, byte: u8) {
         freely(|| {
             self.touch(&range);

@@ -175,3 +175,40 @@ fn it_starts_in_a_memory_of_one_page_and_after_a_failed_start() {
     assert!(model.alloc(1, 1, true).unwrap() > heap.memory.origin);
     model.drain();
 }
+
+#[test]
+fn vectors_that_creep_up_in_turn_are_seldom_copied() {
+    const STEPS: usize = 2000;
+    let heap = heap_in(64 * MIB);
+    let layout = |step: usize| Layout::array::<u8>(256 * step).unwrap();
+    // SAFETY: each vector is passed with the layout that it last got, and none is used.
+    let mut vectors = [(); 24].map(|()| unsafe { heap.alloc(layout(1)) });
+    let mut copied_bytes = 0;
+    for step in 1..STEPS {
+        for vector in &mut vectors {
+            // SAFETY: as above.
+            let grown = unsafe { heap.realloc(*vector, layout(step), layout(step + 1).size()) };
+            assert!(!grown.is_null());
+            copied_bytes += usize::from(grown != *vector) * layout(step).size();
+            *vector = grown;
+        }
+    }
+    // Copying each at every step would come to 1,000 times the live bytes.
+    let live_bytes = vectors.len() * layout(STEPS).size();
+    assert!(copied_bytes < 20 * live_bytes, "{copied_bytes}");
+    let capacity_bytes = heap.accounts.stats().capacity_bytes as usize;
+    assert!(
+        capacity_bytes < live_bytes + live_bytes / 2 + 4 * MIB,
+        "{capacity_bytes}"
+    );
+}
+
+#[test]
+fn a_vector_does_without_headroom_when_the_budget_has_none() {
+    let heap = heap_in(69 * MIB);
+    let mut model = Model::new(&heap, 0);
+    model.alloc(32 * MIB, 1, false).unwrap();
+    model.alloc(512 * KIB, 1, false).unwrap();
+    model.realloc(0, 32 * MIB + 64).unwrap();
+    model.drain();
+}

@@ -26,6 +26,7 @@ impl Model {
         self.audit_rentals();
         self.audit_sessions();
         self.audit_space();
+        self.audit_reservations();
         self.audit_footprint();
     }
 
@@ -37,9 +38,17 @@ impl Model {
         self.tally.moves += 1;
         assert!(self.compact);
         for index in 0..self.rentals.len() {
-            if self.can_slide(&self.rentals[index]) {
-                let rental = &mut self.rentals[index];
-                rental.slide_to(self.pool.range(rental.handle.unwrap()).unwrap().start);
+            let rental = &self.rentals[index];
+            if self.can_slide(rental) {
+                let named = self.holders_of(rental).next().unwrap_or(rental);
+                let (range, number) = (
+                    self.pool.range(named.handle.unwrap()).unwrap(),
+                    rental.number,
+                );
+                self.rentals[index].slide_to(range.start);
+                for share in self.rentals.iter_mut().filter(|r| r.holds == [number]) {
+                    share.data[0].range = range.clone();
+                }
             }
         }
     }
@@ -48,7 +57,11 @@ impl Model {
         for rental in &self.rentals {
             match rental.handle {
                 Some(handle) => assert_eq!(self.pool.ref_count(handle).unwrap_or(0), rental.count),
+                None if rental.kind == Kind::Page => {}
                 None => assert!(self.pool.owns(rental.data[0].range.start)),
+            }
+            if let Kind::Paged(cache) = &rental.kind {
+                self.audit_cache(rental, cache);
             }
             for data in &rental.data {
                 if let Some(span) = data.span.filter(|_| rental.count > 0) {
@@ -60,21 +73,41 @@ impl Model {
         }
     }
 
-    fn audit_sessions(&mut self) {
+    pub(super) fn note_peaks(&mut self) {
         for index in 0..self.accounts.len() {
-            let session = self.accounts[index].session;
+            let live_bytes = self
+                .owned_by(self.accounts[index].session)
+                .map(|r| r.bytes)
+                .sum();
+            let account = &mut self.accounts[index];
+            account.peak_live_bytes = account.peak_live_bytes.max(live_bytes);
+        }
+        let live_bytes = self.rentals.iter().map(|r| r.bytes).sum();
+        self.peak_live_bytes = self.peak_live_bytes.max(live_bytes);
+    }
+
+    fn audit_sessions(&mut self) {
+        self.note_peaks();
+        // The order in which the root gains some blocks and loses others is the pool's to choose.
+        let root = &mut self.accounts[0];
+        let peak = self
+            .pool
+            .session_stats(root.session)
+            .unwrap()
+            .peak_live_bytes;
+        let highest = root.peak_live_bytes + std::mem::take(&mut self.passed_bytes);
+        root.peak_live_bytes = peak.clamp(root.peak_live_bytes, highest);
+        for account in &self.accounts {
+            let session = account.session;
             let stats = self.pool.session_stats(session).unwrap();
             let sum = |of: fn(&Rental) -> u64| self.owned_by(session).map(of).sum::<u64>();
             assert_eq!(stats.live_count, sum(|_| 1));
             assert_eq!(stats.live_bytes, sum(|rental| rental.bytes));
             assert_eq!(stats.used_bytes, sum(Rental::charge_bytes));
-            let account = &mut self.accounts[index];
-            account.peak_live_bytes = account.peak_live_bytes.max(stats.live_bytes);
             assert_eq!(stats.peak_live_bytes, account.peak_live_bytes);
             assert!(stats.used_bytes <= account.max_bytes);
         }
         let stats = self.pool.stats();
-        self.peak_live_bytes = self.peak_live_bytes.max(stats.live_bytes);
         assert_eq!(
             stats.live_bytes,
             self.rentals.iter().map(|r| r.bytes).sum::<u64>()
@@ -161,6 +194,7 @@ impl Model {
         if let [estate] = &memory.estates[..]
             && estate.range.end == memory.pages * MEMORY_PAGE_BYTES
             && !memory.was_raced
+            && !self.has_reserved
             && stats.capacity_bytes > self.initial_capacity_bytes
             && self.holds_all_its_pages()
         {
@@ -181,7 +215,8 @@ impl Model {
         }
         for rental in &self.rentals {
             let whole = rental.stretches.iter().filter(|_| {
-                matches!(rental.kind, Kind::Binding | Kind::Region) || !rental.guards.is_empty()
+                matches!(rental.kind, Kind::Binding | Kind::Region | Kind::Page)
+                    || !rental.guards.is_empty()
             });
             for range in whole.chain(rental.data.iter().map(|data| &data.range)) {
                 left.set(range.clone(), 0);

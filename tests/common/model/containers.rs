@@ -145,9 +145,12 @@ impl Model {
                 .is_err()
         );
         let is_whole = after.used_bytes - self.before.0.used_bytes == demand.block_bytes
+            && after.live_bytes - self.before.0.live_bytes == bytes
             && shifts.iter().all(|&(_, shift)| shift == shifts[0].1);
         let whole = 0..bytes;
         let pieces = if is_whole { &[whole] } else { plan.pieces() };
+        let padded = |piece: &Range<u64>| piece.end.next_multiple_of(64).min(bytes) - piece.start;
+        rental.bytes = pieces.iter().map(padded).sum();
         for piece in pieces {
             let (_, shift) = shifts.iter().find(|&&(at, _)| at >= piece.start).unwrap();
             let data = shift.wrapping_add(piece.start)..shift.wrapping_add(piece.end);

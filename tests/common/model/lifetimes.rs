@@ -3,8 +3,11 @@
 use tensorheap::{Error, Limit, Session};
 
 use super::{
-    super::{allocator::take_refusal, script::Pick},
-    Account, Guards, Model, POISON, Pin, SCRIBBLE, len, pick,
+    super::{
+        allocator::take_refusal,
+        script::{Block, Pick},
+    },
+    Account, Guards, Kind, Model, POISON, Pin, Rental, SCRIBBLE, len, pick,
     renting::Demand,
 };
 
@@ -17,6 +20,7 @@ impl Model {
             Ok(session) => self.accounts.push(Account {
                 session,
                 max_bytes: max_bytes.unwrap_or(u64::MAX),
+                reserve_bytes: 0,
                 peak_live_bytes: 0,
             }),
             Err(Error::OutOfMemory(shortage)) if shortage.limit == Limit::Bookkeeping => {
@@ -34,11 +38,18 @@ impl Model {
             .remove(pick(1..self.accounts.len(), which)?)
             .session;
         let mut damages = Vec::new();
-        for index in 0..self.rentals.len() {
-            if self.rentals[index].session == Some(session) {
-                self.rentals[index].session = None;
-                damages.extend(self.end(index));
+        // Holders end first. What that passes to the root has not ended, and is not checked.
+        for holders in [true, false] {
+            for index in 0..self.rentals.len() {
+                let rental = &self.rentals[index];
+                if rental.session == Some(session) && rental.holds.is_empty() != holders {
+                    damages.extend(self.end(index));
+                    self.rentals[index].session = None;
+                }
             }
+        }
+        for index in 0..self.rentals.len() {
+            self.pass_on_charge(index);
         }
         let result = self.call(|pool| pool.close_session(session));
         self.dead.sessions.push(session);
@@ -60,27 +71,36 @@ impl Model {
         rental.count -= 1;
         let (handle, left, offset) = (rental.handle, rental.count, rental.data.first());
         let offset = offset.map(|data| data.range.start);
-        let damage = if left == 0 { self.end(index) } else { None };
+        let damages = if left == 0 {
+            self.end(index)
+        } else {
+            Vec::new()
+        };
         let result = self.call(|pool| match handle {
             Some(handle) => pool.release(handle).map(|count| assert_eq!(count, left)),
             None => pool.free(offset.unwrap()),
         });
-        self.settle(result, damage.as_slice());
+        self.settle(result, &damages);
         Some(())
     }
 
     pub(super) fn set_ref_count(&mut self, which: Pick, count: u32) -> Option<()> {
         let (index, handle) = self.pick_handle(which)?;
         self.rentals[index].count = count;
-        let damage = if count == 0 { self.end(index) } else { None };
+        let damages = if count == 0 {
+            self.end(index)
+        } else {
+            Vec::new()
+        };
         let result = self.call(|pool| pool.set_ref_count(handle, count));
-        self.settle(result, damage.as_slice());
+        self.settle(result, &damages);
         Some(())
     }
 
     pub(super) fn move_to(&mut self, which: Pick, owner: Pick) -> Option<()> {
-        let ((index, handle), session) = (self.pick_handle(which)?, self.session(owner));
+        let (index, session) = (self.pick_rental(which, |_| true)?, self.session(owner));
         let rental = &self.rentals[index];
+        let (handle, offset) = (rental.handle, rental.data.first().map(|d| d.range.start));
         let demand = Demand {
             session,
             requested_bytes: rental.bytes,
@@ -88,56 +108,84 @@ impl Model {
             alignment: rental.alignment,
             paid_bytes: rental.charge_bytes() * u64::from(rental.session == Some(session)),
         };
-        let result = self.call(|pool| pool.move_to(handle, session));
+        let result = self.call(|pool| match handle {
+            Some(handle) => pool.move_to(handle, session),
+            None => pool.move_malloc(offset.unwrap(), session),
+        });
+        if matches!(self.rentals[index].kind, Kind::Paged(_)) {
+            assert!(matches!(result, Err(Error::InvalidArgument(_))));
+            return None;
+        }
         self.judge(&demand, result)?;
-        self.rentals[index].session = Some(session);
+        self.transfer(index, session);
+        if let Some(&source) = self.rentals[index].holds.first() {
+            self.pass_on_charge(self.index_of(source));
+        }
         Some(())
     }
 
     pub(super) fn pin(&mut self, which: Pick, part: Pick) -> Option<()> {
         let rental = &self.rentals[self.pick_handle(which)?.0];
-        let data = pick(rental.data.iter().filter(|data| data.span.is_some()), part)?.clone();
-        let (rental, span) = (rental.number, data.span?);
+        let (span, tag) = match rental.kind {
+            Kind::Paged(_) => (rental.handle?.into(), 0),
+            _ => pick(
+                rental.data.iter().filter_map(|d| Some((d.span?, d.tag))),
+                part,
+            )?,
+        };
+        let rental = rental.number;
         let pinned = self.call(|pool| pool.pin(span)).unwrap();
-        assert_eq!(pinned.offset(), data.range.start);
+        assert_eq!(pinned.offset(), self.pool.range(span).unwrap().start);
         self.pins.push(Pin {
             pinned,
             rental,
-            tag: data.tag,
+            tag,
         });
         Some(())
     }
 
     pub(super) fn unpin(&mut self, which: Pick) -> Option<()> {
         let pin = self.pins.remove(pick(0..self.pins.len(), which)?);
-        let index = (self.rentals.iter().position(|r| r.number == pin.rental)).unwrap();
+        let index = self.index_of(pin.rental);
         let is_dead = self.rentals[index].count == 0;
-        let damage = if is_dead { self.end(index) } else { None };
+        let damages = if is_dead { self.end(index) } else { Vec::new() };
         let result = self.call(|pool| pool.unpin(pin.pinned));
         let is_pinned = |tag| self.pins.iter().any(|pin| pin.tag == tag);
         (self.rentals[index].data).retain(|data| data.span.is_some() || is_pinned(data.tag));
-        self.settle(result, damage.as_slice());
+        self.settle(result, &damages);
         Some(())
     }
 
     /// Kills a rental's handles, and returns the damage that the pool must now report.
-    fn end(&mut self, index: usize) -> Option<Damage> {
+    pub(super) fn end(&mut self, index: usize) -> Vec<Damage> {
         let damage = self.damage_in(&self.rentals[index].guards);
         let rental = &mut self.rentals[index];
         rental.count = 0;
         self.dead.handles.extend(rental.handle);
         (self.dead.spans).extend(rental.data.iter().filter_map(|data| data.span));
-        if rental.handle.is_none() {
+        if rental.kind == Kind::Block(Block::Malloc) {
             self.dead.offsets.push(rental.data[0].range.start);
         }
-        damage.filter(|_| !std::mem::replace(&mut rental.damage_reported, true))
+        let damage = damage.filter(|_| !std::mem::replace(&mut rental.damage_reported, true));
+        let mut damages = Vec::from_iter(damage);
+        self.pass_on_charge(index);
+        if !self.is_kept(&self.rentals[index]) {
+            damages.extend(self.let_go(index, 0));
+            self.rentals[index].session = None;
+        }
+        damages
+    }
+
+    fn is_kept(&self, rental: &Rental) -> bool {
+        rental.count > 0 || self.is_pinned(rental) || self.is_held(rental)
     }
 
     /// Judges a call that may have ended rentals, and forgets those whose bytes have come back.
-    fn settle(&mut self, result: Result<(), Error>, damages: &[Damage]) {
+    pub(super) fn settle(&mut self, result: Result<(), Error>, damages: &[Damage]) {
         self.expect_damage(result, damages);
-        for rental in std::mem::take(&mut self.rentals) {
-            if rental.count > 0 || self.is_pinned(&rental) {
+        let kept: Vec<_> = self.rentals.iter().map(|r| self.is_kept(r)).collect();
+        for (rental, is_kept) in std::mem::take(&mut self.rentals).into_iter().zip(kept) {
+            if is_kept {
                 self.rentals.push(rental);
             } else if self.debug {
                 let is_poisoned = |stretch| self.memory().contents.holds(stretch, POISON);

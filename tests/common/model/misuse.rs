@@ -1,12 +1,15 @@
 //! Calls that must be refused. The audit that follows shows that they changed nothing.
 
 use tensorheap::{
-    Error, Handle, Member, Pool, PoolOptions, RentOptions, Session, Span,
+    Error, Handle, Member, PagedOptions, Pool, PoolOptions, RentOptions, Session, Span,
     plan::{Buffer, Plan},
 };
 
 use super::{
-    super::{script::Pick, sparse::SparseMemory},
+    super::{
+        script::{Block, Pick},
+        sparse::SparseMemory,
+    },
     Kind, MAX_HEAP_BYTES, Model, pick,
 };
 
@@ -59,12 +62,21 @@ fn use_session(pool: &mut TestPool, session: Session, live: Option<Handle>) -> V
     let mut errors = rent(pool, session, 64);
     errors.push(pool.close_session(session).unwrap_err());
     errors.push(pool.session_stats(session).unwrap_err());
+    errors.push(
+        pool.paged(session, 64, PagedOptions::default())
+            .unwrap_err(),
+    );
+    errors.extend(live.map(|handle| pool.fork(handle, session).unwrap_err()));
     errors.extend(live.map(|handle| pool.move_to(handle, session).unwrap_err()));
     errors
 }
 
 fn use_span(pool: &mut TestPool, span: Span) -> Vec<Error> {
-    vec![pool.range(span).unwrap_err(), pool.pin(span).unwrap_err()]
+    vec![
+        pool.range(span).unwrap_err(),
+        pool.pin(span).unwrap_err(),
+        pool.share(pool.root(), span).unwrap_err(),
+    ]
 }
 
 fn rent_items(pool: &mut TestPool, region: Handle, bytes: u64, options: RentOptions) -> Vec<Error> {
@@ -85,6 +97,10 @@ fn use_handle(pool: &mut TestPool, handle: Handle) -> Vec<Error> {
         pool.move_to(handle, pool.root()).unwrap_err(),
         pool.resize(handle, 64).unwrap_err(),
         pool.reset_dynamic(handle).unwrap_err(),
+        pool.append(handle, 1).unwrap_err(),
+        pool.row(handle, 0).unwrap_err(),
+        pool.truncate(handle, 0).unwrap_err(),
+        pool.fork(handle, pool.root()).unwrap_err(),
     ]);
     errors
 }
@@ -149,7 +165,11 @@ impl Model {
             offsets.extend([start, start + 1, start + 64, rental.stretches[0].start]);
             offsets.extend(far);
         }
-        for rental in self.rentals.iter().filter(|rental| rental.handle.is_none()) {
+        for rental in self
+            .rentals
+            .iter()
+            .filter(|r| r.kind == Kind::Block(Block::Malloc))
+        {
             offsets.retain(|&offset| offset != rental.data[0].range.start);
         }
         for offset in offsets {
@@ -163,12 +183,15 @@ impl Model {
         let bytes = [u64::MAX - less, (1 << 63) - less, MAX_HEAP_BYTES + 1 + less];
         let (session, bytes) = (self.session(which), bytes[usize::from(value % 3)]);
         let mut errors = rent(&mut self.pool, session, bytes);
+        errors.push(self.pool.admit(bytes, None).unwrap_err());
         if let Some((index, handle)) = self.pick_handle(which) {
             let rental = &self.rentals[index];
             if rental.kind == Kind::Region {
                 let options = RentOptions::default().guard(value.is_multiple_of(2));
                 errors.extend(rent_items(&mut self.pool, handle, bytes, options));
-            } else if matches!(rental.kind, Kind::Block(_)) && !self.is_pinned(rental) {
+            } else if matches!(rental.kind, Kind::Paged(_)) && !self.is_pinned(rental) {
+                errors.push(self.pool.append(handle, bytes).unwrap_err());
+            } else if self.can_resize(rental) {
                 errors.push(self.pool.resize(handle, bytes).unwrap_err());
             }
         }
@@ -185,7 +208,15 @@ impl Model {
         let members = [Member::new(64), Member::new(64).alignment(alignment)];
         errors.push(pool.contiguous(session, &members).unwrap_err());
         errors.push(pool.close_session(pool.root()).unwrap_err());
+        errors.push(pool.admit(65, Some(64)).unwrap_err());
+        let no_rows = PagedOptions::default().rows_per_page(0);
+        errors.push(pool.paged(session, 64, no_rows).unwrap_err());
         if let Some((index, handle)) = live {
+            if !matches!(self.rentals[index].kind, Kind::Paged(_)) {
+                errors.push(pool.append(handle, 1).unwrap_err());
+                errors.push(pool.truncate(handle, 0).unwrap_err());
+                errors.push(pool.fork(handle, session).unwrap_err());
+            }
             errors.extend(rent_items(pool, handle, 0, options.alignment(alignment)));
             if self.rentals[index].kind != Kind::Region {
                 errors.extend(rent_items(pool, handle, 0, options));

@@ -8,6 +8,8 @@ mod containers;
 mod lifetimes;
 mod misuse;
 mod renting;
+mod reservations;
+mod sharing;
 
 use std::ops::Range;
 
@@ -34,12 +36,16 @@ enum Kind {
     Member,
     Region,
     Binding,
+    Share,
+    Paged(sharing::Cache),
+    /// Or a page table.
+    Page,
 }
 
 /// Bytes that the caller may use.
 #[derive(Clone, Debug)]
 struct Data {
-    /// `None` for a `malloc` block, and for a dynamic item that only a pin keeps.
+    /// `None` for a `malloc` block, a row, and for a dynamic item that only a pin keeps.
     span: Option<Span>,
     range: Range<u64>,
     /// Fills the range, and is in no other.
@@ -64,8 +70,10 @@ struct Rental {
     session: Option<Session>,
     bytes: u64,
     alignment: u64,
-    /// 0 when only pins keep it.
+    /// 0 when only pins or holders keep it.
     count: u32,
+    /// The numbers of the rentals that it keeps alive.
+    holds: Vec<u32>,
     /// All the heap that it takes, with padding and guards.
     stretches: Vec<Range<u64>>,
     data: Vec<Data>,
@@ -83,6 +91,7 @@ impl Rental {
 struct Account {
     session: Session,
     max_bytes: u64,
+    reserve_bytes: u64,
     peak_live_bytes: u64,
 }
 
@@ -101,6 +110,9 @@ pub struct Tally {
     pub refusals: u32,
     pub bookkeeping_refusals: u32,
     pub moves: u32,
+    pub pages_copied: u32,
+    pub charges_passed: u32,
+    pub reservations_defended: u32,
     pub grow_calls: u32,
     pub highest_end: u64,
 }
@@ -118,6 +130,8 @@ pub struct Model {
     compact: bool,
     debug: bool,
     can_grow: bool,
+    /// Reserving takes pages ahead of their use.
+    has_reserved: bool,
     max_bytes: u64,
     ration: Option<u32>,
     /// The root comes first.
@@ -127,8 +141,10 @@ pub struct Model {
     dead: misuse::Dead,
     last_tag: u32,
     peak_live_bytes: u64,
-    /// What bindings touched before they were rolled back.
+    /// What bindings and pages touched before they were rolled back.
     rolled_back_bytes: u64,
+    /// What passed to the root in the present step.
+    passed_bytes: u64,
     initial_capacity_bytes: u64,
     /// The accounts, and the memory's refusals, before the present step.
     before: (Stats, u32),
@@ -137,6 +153,14 @@ pub struct Model {
 
 fn len(range: &Range<u64>) -> u64 {
     range.end - range.start
+}
+
+/// Whether a call did its work: damage is reported only once it has.
+fn unless_damage(result: Result<(), Error>) -> Result<(), Error> {
+    result.or_else(|error| match error {
+        Error::GuardCorrupted(_) => Ok(()),
+        _ => Err(error),
+    })
 }
 
 fn pick<T>(from: impl IntoIterator<Item = T>, pick: Pick) -> Option<T> {
@@ -224,6 +248,7 @@ impl Model {
             accounts: vec![Account {
                 session: pool.root(),
                 max_bytes: u64::MAX,
+                reserve_bytes: 0,
                 peak_live_bytes: 0,
             }],
             before: (stats, pool.memory().refusals),
@@ -232,6 +257,7 @@ impl Model {
             compact: setup.compact,
             debug: setup.debug,
             can_grow: !matches!(setup.ground, Ground::Fixed { .. }),
+            has_reserved: false,
             max_bytes,
             ration: faults.ration,
             rentals: Vec::new(),
@@ -240,6 +266,7 @@ impl Model {
             last_tag: SCRIBBLE,
             peak_live_bytes: 0,
             rolled_back_bytes: 0,
+            passed_bytes: 0,
             initial_capacity_bytes: stats.capacity_bytes,
             tally: Tally::default(),
         })
@@ -258,6 +285,9 @@ impl Model {
             Op::OpenSession(budget) => {
                 self.open_session(budget.map(|size| 4 * self.bytes(size)))?
             }
+            Op::Admit(size, spare) => {
+                self.open_reserved(2 * self.bytes(size), spare.map(|size| self.bytes(size)))?
+            }
             Op::CloseSession(which) => self.close_session(which)?,
             Op::Rent(owner, size) => self.rent(owner, Block::Tensor, size, None)?,
             Op::RentBlock(owner, block, size, extras) => self.rent(owner, block, size, extras)?,
@@ -269,6 +299,16 @@ impl Model {
             Op::Region(owner, size, extras) => self.region(owner, size, extras)?,
             Op::Item(which, end, size, extras) => self.item(which, end, size, extras)?,
             Op::ResetDynamic(which) => self.reset_dynamic(which)?,
+            Op::Share(which, part, owner) => self.share(which, part, owner)?,
+            Op::Paged {
+                owner,
+                row,
+                rows_per_page,
+                guard,
+            } => self.paged(owner, row, rows_per_page, guard)?,
+            Op::Append(which, count) => self.append(which, count)?,
+            Op::Truncate(which, dropped) => self.truncate(which, dropped)?,
+            Op::Fork(which, owner) => self.fork(which, owner)?,
             Op::Retain(which) => self.retain(which)?,
             Op::Release(which) => self.release(which)?,
             Op::SetRefCount(which, count) => {
@@ -370,7 +410,13 @@ impl Model {
     }
 
     fn is_pinned(&self, rental: &Rental) -> bool {
-        self.pins.iter().any(|pin| pin.rental == rental.number)
+        let has_pin = |rental: &Rental| self.pins.iter().any(|pin| pin.rental == rental.number);
+        let is_pinned_share = |holder: &Rental| holder.kind == Kind::Share && has_pin(holder);
+        has_pin(rental) || self.holders_of(rental).any(is_pinned_share)
+    }
+
+    fn can_resize(&self, rental: &Rental) -> bool {
+        matches!(rental.kind, Kind::Block(_)) && !self.is_pinned(rental) && !self.is_held(rental)
     }
 
     fn can_slide(&self, rental: &Rental) -> bool {

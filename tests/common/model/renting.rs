@@ -23,6 +23,18 @@ pub struct Demand {
     pub paid_bytes: u64,
 }
 
+impl Demand {
+    pub fn for_no_bytes(session: Session) -> Self {
+        Self {
+            session,
+            requested_bytes: 0,
+            block_bytes: 0,
+            alignment: 64,
+            paid_bytes: 0,
+        }
+    }
+}
+
 pub fn block_bytes(bytes: u64, guarded: bool) -> u64 {
     match guarded {
         true => bytes.next_multiple_of(GUARD_BYTES) + 2 * GUARD_BYTES,
@@ -95,6 +107,16 @@ impl Model {
             assert_eq!(shortage.max_bytes, max_bytes);
             return None;
         }
+        if shortage.limit == Limit::Reserved {
+            self.tally.reservations_defended += 1;
+            let own_bytes = self.unspent_bytes(demand.session);
+            assert!(
+                self.all_unspent_bytes() > own_bytes,
+                "no other has reserved"
+            );
+            self.assert_all_is_promised(charge_bytes, own_bytes, shortage.max_bytes);
+            return None;
+        }
         assert_eq!(shortage.limit, Limit::Pool);
         assert_eq!(shortage.live_bytes, stats.live_bytes);
         assert!((stats.capacity_bytes..=self.max_bytes).contains(&shortage.max_bytes));
@@ -107,6 +129,10 @@ impl Model {
     /// Neither a hole, nor growth, nor compaction could have given `bytes`.
     fn assert_no_room(&self, bytes: u64) {
         let (stats, memory) = (self.pool.stats(), self.memory());
+        if memory.refusals > self.before.1 && stats.grow_count > self.before.0.grow_count {
+            // A binding's pieces got pages that the whole had been refused, and were rolled back.
+            return;
+        }
         assert!(stats.largest_free_bytes < bytes, "a hole had room");
         if stats.cached_bytes > 0 {
             assert!(stats.used_bytes + bytes > self.max_bytes.min(stats.capacity_bytes));
@@ -117,12 +143,15 @@ impl Model {
             && stats.capacity_bytes + bytes + 128 <= self.max_bytes
             && end + bytes + 128 <= MAX_HEAP_BYTES;
         assert!(!could_grow, "the memory could have grown");
-        if self.compact
-            && memory.estates.len() == 1
-            && self.rentals.iter().all(|rental| self.can_slide(rental))
-        {
+        if self.can_join_all_holes() {
             assert!(stats.free_bytes < bytes, "compaction would have made room");
         }
+    }
+
+    fn can_join_all_holes(&self) -> bool {
+        self.compact
+            && self.memory().estates.len() == 1
+            && self.rentals.iter().all(|rental| self.can_slide(rental))
     }
 
     pub(super) fn new_rental(
@@ -141,6 +170,7 @@ impl Model {
             bytes,
             alignment: demand.alignment,
             count: 1,
+            holds: Vec::new(),
             stretches: Vec::new(),
             data: Vec::new(),
             guards: Vec::new(),
@@ -232,7 +262,7 @@ impl Model {
         let damage = self.damage_in(&self.rentals[index].guards);
         let result = self.call(|pool| pool.resize(handle, bytes));
         let rental = &self.rentals[index];
-        if !matches!(rental.kind, Kind::Block(_)) || self.is_pinned(rental) {
+        if !self.can_resize(rental) {
             assert!(matches!(result, Err(Error::InvalidArgument(_))));
             return None;
         }
@@ -244,11 +274,12 @@ impl Model {
             alignment: rental.alignment,
             paid_bytes: rental.charge_bytes(),
         };
-        let refusal = result.or_else(|error| match error {
-            Error::GuardCorrupted(_) => Ok(()),
-            _ => Err(error),
-        });
-        self.judge(&demand, refusal)?;
+        if matches!(result, Err(Error::OutOfMemory(shortage)) if shortage.limit == Limit::Pool) {
+            let reachable_bytes = self.pool.stats().free_bytes + demand.paid_bytes;
+            let had_room = self.can_join_all_holes() && demand.block_bytes <= reachable_bytes;
+            assert!(!had_room, "the block could have widened");
+        }
+        self.judge(&demand, super::unless_damage(result))?;
         self.expect_damage(result, damage.as_slice());
 
         let range = self.pool.range(handle).unwrap();

@@ -1,6 +1,11 @@
 // Sentence embeddings with all-MiniLM-L6-v2 on onnxruntime-web, with feeds rented from a pool.
 import { Tensor, type InferenceSession } from "onnxruntime-web";
-import type { Pool } from "tensorheap";
+import type { Pool, Tensor as Rented } from "tensorheap";
+
+/** The same bytes as a tensor of ORT. Its array alone would not tell float16 or bool. */
+export function toOrt(tensor: Rented): Tensor {
+  return new Tensor(tensor.dtype as Tensor.Type, tensor.data, tensor.shape);
+}
 
 /** The unit vector of one row of token ids. `pool` must be shared, or never grow. */
 export function embed(pool: Pool, model: InferenceSession, ids: number[]): Promise<Float32Array> {
@@ -18,7 +23,7 @@ export function embed(pool: Pool, model: InferenceSession, ids: number[]): Promi
     // another request, even if this session is closed meanwhile.
     const pins = Object.values(rented).map((tensor) => tensor.pin());
     try {
-      const feeds = Object.entries(rented).map(([name, t]) => [name, new Tensor(t.data, t.shape)]);
+      const feeds = Object.entries(rented).map(([name, tensor]) => [name, toOrt(tensor)]);
       const outputs = await model.run(Object.fromEntries(feeds));
       for (const output of Object.values(outputs)) session.use(output);
       return meanDirection(outputs.last_hidden_state);

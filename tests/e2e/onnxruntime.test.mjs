@@ -7,7 +7,7 @@ import { installExample } from "../support/toolchain.mjs";
 
 const folder = installExample("examples/onnxruntime");
 register();
-const { embed, embedPlainly } = await import("../../examples/onnxruntime/embed.ts");
+const { embed, embedPlainly, toOrt } = await import("../../examples/onnxruntime/embed.ts");
 const { loadMiniLM } = await import("../../examples/onnxruntime/model.ts");
 
 const { model, tokenize } = await loadMiniLM();
@@ -71,6 +71,24 @@ test("requests of varied length match plain feeds to the bit, in the same bytes"
     assert.deepEqual(await embed(pool, model, row), await embedPlainly(model, row));
   }
   assert.ok(pool.stats().highWaterBytes <= 3 * (42 * 8 + 64));
+});
+
+test("a pool's tensor keeps its type as a feed", () => {
+  createPool().run((session) => {
+    for (const dtype of ["float16", "bool", "uint16", "uint8", "int64", "int4"]) {
+      const rented = session.zeros(dtype, [2, 3]);
+      const { type, dims, data } = toOrt(rented);
+      assert.deepEqual([type, dims, data.byteOffset], [dtype, [2, 3], rented.ptr]);
+    }
+  });
+});
+
+test("the example with a budget is refused its large batch, and goes on", () => {
+  const output = execFileSync("npm", ["run", "budget", "--silent"], {
+    cwd: folder,
+    encoding: "utf8",
+  });
+  assert.match(output, /^1 × 16.*384.*\n32 × 512.*no room.*\n2 × 16.*384.*\nreleased: 0 /);
 });
 
 test("the example ranks a cat nearer to a pet than interest rates", () => {

@@ -1,0 +1,21 @@
+/** A worker's end of the line to its model. Node's build has `port.node.ts` in this one's place. */
+import type { Greeting, Reply, Request } from "./protocol.js";
+
+export type Send = (reply: Reply, transfer: ArrayBuffer[]) => void;
+
+/** Takes a lock for the worker's whole life. Only secure contexts have them. */
+function takeLock(): Promise<Greeting> {
+  const lock = `tensorheap-${Math.random()}`;
+  return new Promise<Greeting>((resolve, reject) => {
+    navigator.locks.request(lock, () => new Promise(() => resolve({ lock }))).catch(reject);
+  }).catch(() => ({ lock: undefined }));
+}
+
+export function openPort(onRequest: (request: Request) => void): Send {
+  // Once ORT is bundled into this script, it starts its threads from this script too.
+  if (self.name.startsWith("em-pthread")) return () => {};
+  const greeted = takeLock().then((greeting) => self.postMessage(greeting));
+  // A load keeps the thread busy, which must not hold up the greeting.
+  self.addEventListener("message", ({ data }) => void greeted.then(() => onRequest(data)));
+  return (reply, transfer) => self.postMessage(reply, { transfer });
+}

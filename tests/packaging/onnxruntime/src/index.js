@@ -1,0 +1,3 @@
+import { exercise } from "./exercise.js";
+
+globalThis.report = exercise("/model.onnx");

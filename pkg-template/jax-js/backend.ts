@@ -15,12 +15,14 @@ let pool: Pool | undefined;
 /** @internal */
 export const isConnected = (): boolean => memory !== undefined;
 
-function connectedMemory(): WebAssembly.Memory {
+/** @internal */
+export function connectedMemory(): WebAssembly.Memory {
   if (memory) return memory;
   throw new TensorHeapError(
     "UNSUPPORTED",
     "jax-js is not on a pool. Import @jax-js/jax first, and start Node with " +
       "`--import tensorheap/jax-js/register` or add tensorheap/jax-js/plugin to the bundler. " +
+      "A copy that the bundler leaves to Node, as in server-side rendering, needs the flag. " +
       `The adapter supports ${SUPPORTED}`,
   );
 }
@@ -44,23 +46,13 @@ export function configure(options: JaxPoolOptions): Pool {
 }
 
 /**
- * What takes the place of jax-js's allocator. Its buffers belong to the root session, and only
- * jax-js frees them: it alone knows when a pending kernel or a worker has finished with one.
+ * An app can load jax-js twice, by `import` and by `require`. The copies share one memory.
  * @internal
  */
-export const allocator = {
-  /** An app can load jax-js twice, by `import` and by `require`. The copies share one memory. */
-  connect(offered: WebAssembly.Memory): WebAssembly.Memory {
-    memory ??= offered;
-    // Kernels are compiled for one kind of memory, which jax-js picks by whether `Worker` exists.
-    if (memory.buffer.constructor === offered.buffer.constructor) return memory;
-    const message = "one copy of jax-js asks for shared memory and another does not";
-    throw new TensorHeapError("UNSUPPORTED", message);
-  },
-  checkConnected: (): void => void connectedMemory(),
-  malloc: (bytes: number): number => (bytes === 0 ? 0 : getPool().root.malloc(bytes)),
-  free(ptr: number): void {
-    // Workers finish, and arrays are disposed, after `pool.dispose()` too.
-    if (pool && !pool.disposed) pool.free(ptr);
-  },
-};
+export function connect(offered: WebAssembly.Memory): WebAssembly.Memory {
+  memory ??= offered;
+  // Kernels are compiled for one kind of memory, which jax-js picks by whether `Worker` exists.
+  if (memory.buffer.constructor === offered.buffer.constructor) return memory;
+  const message = "one copy of jax-js asks for shared memory and another does not";
+  throw new TensorHeapError("UNSUPPORTED", message);
+}

@@ -57,7 +57,12 @@ export function tensorheapJax(): JaxPlugin {
   const create = () => patcher(() => (patched = true));
   const plugin = {
     ...create(),
-    config: () => ({ optimizeDeps: { exclude: UNBUNDLED }, worker: { plugins: () => [create()] } }),
+    config: () => ({
+      optimizeDeps: { exclude: UNBUNDLED },
+      worker: { plugins: () => [create()] },
+      // Vitest leaves other packages to Node, where no plugin sees them.
+      test: { server: { deps: { inline: [/@jax-js[\\/]/] } } },
+    }),
     configResolved(config: DepsConfig & { environments?: Record<string, DepsConfig> }) {
       [config, ...Object.values(config.environments ?? {})].forEach(stopPrebundling);
     },

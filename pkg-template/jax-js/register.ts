@@ -37,17 +37,30 @@ function findCompiledJax(): string | undefined {
   return urls.find(needsPatch);
 }
 
+/**
+ * Before these releases, a `load` hook given to `registerHooks` kills the app if another loader is
+ * registered, and takes `require.cache` from CommonJS that ESM imports (nodejs/node#57327).
+ */
+function hasSoundSyncHooks(): boolean {
+  const [major, minor, fix] = process.versions.node.split(".").map(Number);
+  const isAtLeast = (leastMinor: number, leastFix: number) =>
+    minor > leastMinor || (minor === leastMinor && fix >= leastFix);
+  if (major === 22) return isAtLeast(22, 3);
+  if (major === 24) return isAtLeast(11, 1);
+  return major === 25 ? isAtLeast(1, 0) : major > 25;
+}
+
 function installHooks(): void {
-  if (loader.registerHooks) {
+  if (loader.registerHooks && hasSoundSyncHooks()) {
     loader.registerHooks({ load: (url, context, next) => patchLoaded(url, next(url, context)) });
-    return;
-  }
-  if (!Module.register) {
+  } else if (Module.register) {
+    // The package's Node build is CommonJS, so it has `__filename`. Node takes a URL object only
+    // from 20.8.
+    Module.register("./jax-js-hooks.mjs", pathToFileURL(__filename).href);
+  } else {
     throw new TensorHeapError("UNSUPPORTED", "tensorheap/jax-js/register needs Node 20.6 or later");
   }
-  // The package's Node build is CommonJS, so it has `__filename`.
-  Module.register("./jax-js-hooks.mjs", pathToFileURL(__filename));
-  // Those hooks do not see `require`.
+  // The hooks of `Module.register` do not see `require`, and no hook does when tsx reads the file.
   const compile = loader.prototype._compile;
   loader.prototype._compile = function (source, file, ...rest) {
     return compile.call(this, needsPatch(file) ? patch(file, source) : source, file, ...rest);
@@ -68,6 +81,13 @@ function warnIfNeverUsed(): void {
   });
 }
 
+if (process.versions.bun) {
+  throw new TensorHeapError(
+    "UNSUPPORTED",
+    "tensorheap/jax-js/register needs Node's module hooks, which Bun lacks. Run the app with " +
+      "Node, or bundle it with tensorheap/jax-js/plugin",
+  );
+}
 const compiled = findCompiledJax();
 if (compiled !== undefined) {
   throw new TensorHeapError(

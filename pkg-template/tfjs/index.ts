@@ -4,10 +4,11 @@ import { checkedBytes, checkedFlag, checkedOptions } from "../core/arguments.js"
 import { invalid, TensorHeapError } from "../errors.js";
 import type { Pool, Session } from "../index.js";
 import { describe } from "../text.js";
-import { Hooks, internalsOf } from "./internals.js";
+import { checkTracked, type Tracker } from "../tracking/tracker.js";
+import { Hooks, internalsOf, type TfTensor } from "./internals.js";
 import { reserve } from "./reservation.js";
 import { rollBackFailedKernels } from "./rollback.js";
-import { Tracker } from "./tracking.js";
+import { trackTensors } from "./tracking.js";
 
 /** The namespace of `@tensorflow/tfjs` or `@tensorflow/tfjs-core`. */
 export interface Tfjs {
@@ -32,7 +33,7 @@ export interface TfjsPoolOptions {
 }
 
 /** TensorFlow.js has one engine in each thread, however many copies of it are loaded. */
-let attached: { pool: Pool; tracker: Tracker } | undefined;
+let attached: { pool: Pool; tracker: Tracker<TfTensor> } | undefined;
 
 function attachment(): NonNullable<typeof attached> {
   if (attached) return attached;
@@ -58,12 +59,17 @@ export function attach(tf: Tfjs, options: TfjsPoolOptions): Pool {
   if (attached) throw invalid("TensorFlow.js is on a pool already: call detach() first");
 
   const hooks = new Hooks();
-  const pool = reserve(internals.backend, internals.memory, size, () => {
-    attached = undefined;
-    hooks.remove();
+  const pool: Pool = reserve(internals, size, {
+    // A tensor that comes from another backend was made earlier, by whoever it was.
+    accountFor: (isNew) => (isNew ? tracker.account : tracker.rootAccount),
+    onDetached() {
+      attached = undefined;
+      hooks.remove();
+    },
   });
+  const tracker = trackTensors(pool, internals.engine, hooks, asyncContext);
   rollBackFailedKernels(internals, hooks);
-  attached = { pool, tracker: new Tracker(internals.engine, hooks, asyncContext) };
+  attached = { pool, tracker };
   return pool;
 }
 
@@ -81,17 +87,14 @@ export function detach(): void {
 }
 
 /**
- * Calls `fn`, and gives `session` every tensor that is made until it returns. When the session
- * closes, those that are still alive are disposed, except variables and what `tf.keep` was given.
+ * Calls `fn`, and gives `session` every tensor that is made until it returns. Their buffers count
+ * against its budget. When it closes, those that are still alive are disposed, except variables and
+ * what `tf.keep` was given.
  *
  * `fn` is synchronous, so requests that overlap never take each other's tensors. After an `await`,
  * call `track` again. If `attach` was given a `context`, `fn` may be async instead.
  */
 export function track<T>(session: Session, fn: () => T): T {
-  if (typeof session?.use !== "function") {
-    throw invalid(`track() needs a session, not ${describe(session)}`);
-  }
-  if (typeof fn !== "function") throw invalid(`track() needs a function, not ${describe(fn)}`);
-  if (session.closed) throw new TensorHeapError("SESSION_CLOSED", "track() needs an open session");
+  checkTracked(session, fn);
   return attachment().tracker.track(session, fn);
 }

@@ -16,6 +16,7 @@ export interface Engine {
   readonly state: { readonly numTensors: number };
   /** Offers a new tensor to the innermost `tidy`. Variables never come here. */
   track(tensor: TfTensor): TfTensor;
+  disposeTensor(tensor: TfTensor): void;
   runKernel(name: string, inputs: unknown, attributes: unknown): unknown;
 }
 
@@ -68,7 +69,7 @@ export function internalsOf(namespace: unknown): Internals {
   const memory = backend.wasm?.wasmMemory ?? backend.wasm?.asm?.memory;
   if (
     isMemory(memory) &&
-    hasMethods(engine, "track", "runKernel") &&
+    hasMethods(engine, "track", "disposeTensor", "runKernel") &&
     hasMethods(backend, "write", "move", "incRef", "disposeData", "dispose") &&
     hasMethods(backend.dataIdMap, "get") &&
     hasMethods(backend.wasm, "_malloc", "_free")
@@ -84,6 +85,10 @@ export function internalsOf(namespace: unknown): Internals {
 /** Methods that have been replaced, and can be put back. */
 export class Hooks {
   readonly #undos: (() => void)[] = [];
+
+  get removed(): boolean {
+    return this.#undos.length === 0;
+  }
 
   /** Replaces a method with what `wrap` makes of the present one. */
   add<T extends object, K extends keyof T>(target: T, name: K, wrap: (stock: T[K]) => T[K]): void {

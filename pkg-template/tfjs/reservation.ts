@@ -3,7 +3,8 @@ import { checkedSettings } from "../core/settings.js";
 import { TensorHeapError } from "../errors.js";
 import { Pool } from "../pool/pool.js";
 import { formatBytes } from "../text.js";
-import { Hooks, type Backend, type DataId, type Emscripten } from "./internals.js";
+import type { Account } from "../tracking/account.js";
+import { Hooks, type DataId, type Emscripten, type Internals } from "./internals.js";
 
 const HEAP_LIMIT_BYTES = 2 ** 32 - 2 ** 16;
 const ALIGNMENT_BYTES = 64;
@@ -40,23 +41,27 @@ function withMalloc(wasm: Emscripten, malloc: Malloc, action: () => void): void 
   }
 }
 
+interface Adapter {
+  /** Who pays for a buffer that is made now, or else moves here from another backend. */
+  accountFor(isNew: boolean): Account;
+  onDetached(): void;
+}
+
 /**
  * Puts the backend's new buffers in a pool until that is disposed. Buffers that are then live move
- * to Emscripten's heap, and `onDetached` is called. They belong to the root session, since tensors
- * of several requests may share one: only the backend's counts free them.
+ * to Emscripten's heap, and `onDetached` is called.
  */
 export function reserve(
-  backend: Backend,
-  memory: WebAssembly.Memory,
+  { backend, memory }: Internals,
   { maxBytes, debug }: { maxBytes: number; debug: boolean },
-  onDetached: () => void,
+  { accountFor, onDetached }: Adapter,
 ): Pool {
   const { wasm } = backend;
   const nativeMalloc = checkedMalloc(wasm, memory);
   const block = nativeMalloc(maxBytes + SLACK_BYTES);
   const heapBase = Math.ceil(block / ALIGNMENT_BYTES) * ALIGNMENT_BYTES;
   const heapEnd = heapBase + maxBytes;
-  const pooled = new Map<DataId, { ptr: number; bytes: number }>();
+  const pooled = new Map<DataId, { ptr: number; bytes: number; account: Account }>();
   const survivors = new Map<DataId, Uint8Array>();
   const hooks = new Hooks();
 
@@ -95,8 +100,9 @@ export function reserve(
   let isNewBuffer = false;
   const rent = (id: DataId, bytes: number): number => {
     try {
-      const ptr = pool.root.malloc(bytes);
-      pooled.set(id, { ptr, bytes });
+      const account = accountFor(isNewBuffer);
+      const ptr = account.malloc(bytes);
+      pooled.set(id, { ptr, bytes, account });
       return ptr;
     } catch (error) {
       if (isNewBuffer) throw error;
@@ -125,7 +131,7 @@ export function reserve(
     if (!disposeData(id, force)) return false;
     const buffer = pooled.get(id);
     pooled.delete(id);
-    if (buffer) pool.free(buffer.ptr);
+    buffer?.account.free(buffer.ptr);
     return true;
   });
   hooks.add(backend, "dispose", (dispose) => () => {

@@ -1,80 +1,45 @@
-// Ties tensors to sessions. Closing one disposes tensors and never frees an address, so the
-// backend's own counts still decide when bytes return, and a late use is tfjs's error.
-import { completing } from "../core/closing.js";
-import { invalid } from "../errors.js";
-import type { Session } from "../pool/session.js";
-import type { AsyncContext } from "./index.js";
+// Ties the tensors of TensorFlow.js to sessions.
+import type { Pool } from "../pool/pool.js";
+import { Tracker, type Context, type Runtime } from "../tracking/tracker.js";
 import type { Engine, Hooks, TfTensor } from "./internals.js";
 
-const MIN_SWEEP_COUNT = 64;
+const RUNTIME: Runtime<TfTensor> = {
+  isDue: ({ isDisposed, kept }) => !isDisposed && !kept,
+  dispose: (tensor) => tensor.dispose(),
+  asyncAdvice:
+    "call it again after each await, or give attach() an AsyncLocalStorage as its context",
+};
 
-/** The tensors that were made for one session. */
-class Tensors {
-  #tensors: TfTensor[] = [];
-  #sweepAtCount = MIN_SWEEP_COUNT;
-  #disposed = false;
-
-  add(tensor: TfTensor): void {
-    // An async context can outlive its request, in a timer for one.
-    if (this.#disposed) return;
-    if (this.#tensors.length >= this.#sweepAtCount) this.#sweep();
-    this.#tensors.push(tensor);
-  }
-
-  #sweep(): void {
-    this.#tensors = this.#tensors.filter(({ isDisposed, kept }) => !isDisposed && !kept);
-    this.#sweepAtCount = Math.max(MIN_SWEEP_COUNT, 2 * this.#tensors.length);
-  }
-
-  dispose(): void {
-    this.#disposed = true;
-    this.#sweep();
-    completing(this.#tensors.splice(0), (tensor) => tensor.dispose());
-  }
+/**
+ * A context outlives its request in a timer, or in a promise that nothing awaits, and nobody sees
+ * that work end. The function that this returns has a tensor disposed once it is unreachable.
+ */
+function disposingWhenCollected(engine: Engine, hooks: Hooks): (tensor: TfTensor) => void {
+  // The engine disposes by a tensor's fields, so a copy can stand in for the one that is gone.
+  const collected = new FinalizationRegistry<TfTensor>((copy) => {
+    // Without the hook below, there is no knowing whether the app has disposed of it.
+    if (!hooks.removed) engine.disposeTensor(copy);
+  });
+  hooks.add(engine, "disposeTensor", (disposeTensor) => (tensor) => {
+    collected.unregister(tensor);
+    disposeTensor(tensor);
+  });
+  return (tensor) => collected.register(tensor, { ...tensor }, tensor);
 }
 
-/** A context that ends at the first `await`: all that a browser allows. */
-class SyncContext implements AsyncContext {
-  #store: unknown;
-
-  getStore(): unknown {
-    return this.#store;
-  }
-
-  run<T>(store: unknown, fn: () => T): T {
-    const outer = this.#store;
-    this.#store = store;
-    try {
-      return fn();
-    } finally {
-      this.#store = outer;
-    }
-  }
-}
-
-export class Tracker {
-  readonly #context: AsyncContext;
-  readonly #tensorsOf = new WeakMap<Session, Tensors>();
-
-  constructor(engine: Engine, hooks: Hooks, context: AsyncContext = new SyncContext()) {
-    this.#context = context;
-    hooks.add(engine, "track", (track) => (tensor) => {
-      const current = context.getStore();
-      if (current instanceof Tensors) current.add(tensor);
-      return track(tensor);
-    });
-  }
-
-  track<T>(session: Session, fn: () => T): T {
-    const isAsync = Object.prototype.toString.call(fn) === "[object AsyncFunction]";
-    if (isAsync && this.#context instanceof SyncContext) {
-      throw invalid(
-        "track() cannot follow an async function: call it again after each await, or give " +
-          "attach() an AsyncLocalStorage as its context",
-      );
-    }
-    const tensors = this.#tensorsOf.get(session) ?? session.use(new Tensors());
-    this.#tensorsOf.set(session, tensors);
-    return this.#context.run(tensors, fn);
-  }
+export function trackTensors(
+  pool: Pool,
+  engine: Engine,
+  hooks: Hooks,
+  context: Context | undefined,
+): Tracker<TfTensor> {
+  const tracker = new Tracker(pool, RUNTIME, context);
+  const disposeWhenCollected = context && disposingWhenCollected(engine, hooks);
+  hooks.add(engine, "track", (track) => (tensor) => {
+    const request = tracker.current;
+    if (request?.ended) disposeWhenCollected?.(tensor);
+    else request?.add(tensor);
+    return track(tensor);
+  });
+  return tracker;
 }

@@ -29,6 +29,7 @@ function project(t) {
 const expected = (isolated) => ({
   oneCopy: true,
   shared: isolated,
+  chainBuffers: 2,
   products: [[512], [1024], [1536]],
   heldByWorkers: isolated,
   bystanderIntact: true,
@@ -103,14 +104,28 @@ for (const format of ["module", "commonjs"]) {
   });
 }
 
-test("Rollup pools jax-js", { skip }, async (t) => {
+/** Bundles a module with Rollup, and returns what its default export gives in a page. */
+async function runRolledUp(t, source, isolated) {
   const root = project(t);
   const input = join(root, "entry.js");
-  fs.writeFileSync(input, 'export { report as default } from "./work.js";');
+  fs.writeFileSync(input, source);
   const plugins = [tensorheapJax(), nodeResolve({ browser: true, rootDir: root })];
   const bundle = await rollup({ input, plugins });
   await bundle.write({ dir: join(root, "dist") });
-  assert.deepEqual(await runInPage("/entry.js", { folder: join(root, "dist") }), expected(false));
+  return runInPage("/entry.js", { folder: join(root, "dist"), isolated });
+}
+
+test("Rollup pools jax-js", { skip }, async (t) => {
+  const source = 'export { report as default } from "./work.js";';
+  assert.deepEqual(await runRolledUp(t, source, false), expected(false));
+});
+
+test("on workers, whichever placement fails, reads are right or fail", { skip }, async (t) => {
+  const source = `import { failEachPlacement } from "./failures.js";
+    export default async () => ({ crossOriginIsolated, ...(await failEachPlacement((a) => a.data())) });`;
+  const { crossOriginIsolated, placementCount, faults } = await runRolledUp(t, source, true);
+  assert.deepEqual(faults, []);
+  assert.ok(crossOriginIsolated && placementCount > 10);
 });
 
 test("a build with an unknown jax-js fails, and names the supported version", async (t) => {

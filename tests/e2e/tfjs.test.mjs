@@ -5,6 +5,8 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { afterEach, test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { TensorHeapError } from "tensorheap";
 import { attach, detach, getPool, track } from "tensorheap/tfjs";
 import { installExample } from "../support/toolchain.mjs";
@@ -203,6 +205,30 @@ test("overlapping requests release exactly their own tensors", async () => {
   tf.dispose(left);
 });
 
+test("a request's buffers count against its session, and survivors pass to the root", () => {
+  const pool = attach(tf, { maxBytes: MIB });
+  const [large, other] = [pool.session({ maxBytes: 10_000 }), pool.session()];
+  const [shared, kept] = track(large, () => [tf.fill([1000], 2), tf.keep(tf.fill([500], 3))]);
+  const alias = track(other, () => tf.reshape(shared, [10, 100]));
+  const owners = () => pool.snapshot().blocks.flatMap(({ session }) => session ?? []);
+  assert.deepEqual(owners(), [large.id, large.id]);
+  assert.throws(() => track(large, () => tf.neg(shared)), {
+    code: "OUT_OF_MEMORY",
+    maxBytes: 10_000,
+  });
+  const negated = track(other, () => tf.neg(alias));
+  assert.deepEqual([large.stats().liveBytes, other.stats().liveBytes], [6000, 4000]);
+
+  large.close();
+  assert.deepEqual(owners(), [0, 0, other.id]);
+  other.empty("uint8", [MIB / 2]).data.fill(255);
+  const distinct = (tensor) => [...new Set(tensor.dataSync())];
+  assert.deepEqual([alias, kept, negated].flatMap(distinct), [2, 3, -2]);
+  other.close();
+  kept.dispose();
+  assert.equal(pool.stats().liveCount, 0);
+});
+
 test("a request that throws, or makes many tensors, leaves none", async () => {
   const pool = attach(tf, { maxBytes: MIB });
   const request = pool.run(async (session) => {
@@ -235,6 +261,50 @@ test("with a context, one track follows a request across await", async () => {
   pool.run((session) => track(session, () => void (late = nextTurn().then(() => tf.scalar(4)))));
   assert.deepEqual(values(await late), [4]);
   (await late).dispose();
+});
+
+for (const outcome of ["returns", "throws"]) {
+  test(`what an aborted request goes on to make ends when its handler ${outcome}`, async () => {
+    const pool = attach(tf, { maxBytes: MIB, context: new AsyncLocalStorage() });
+    const session = pool.session();
+    let kept;
+    const handler = track(session, async () => {
+      tf.ones([1000]);
+      await nextTurn();
+      const late = tf.ones([1000]);
+      kept = tf.keep(tf.scalar(5));
+      await nextTurn();
+      if (outcome === "throws") throw new Error(outcome);
+      return tf.sum(late).array();
+    });
+    session.close();
+    assert.equal(
+      await handler.catch(({ message }) => message),
+      outcome === "throws" ? outcome : 1000,
+    );
+    assert.deepEqual([pool.stats().liveCount, values(kept)], [1, [5]]);
+    kept.dispose();
+  });
+}
+
+test("what work that nothing awaits makes after the close ends once it is unreachable", async () => {
+  setFlagsFromString("--expose-gc");
+  const collect = runInNewContext("gc");
+  const pool = attach(tf, { maxBytes: MIB, context: new AsyncLocalStorage() });
+  let late;
+  const stray = () => {
+    const source = tf.ones([1000]);
+    const reachable = tf.reshape(source, [10, 100]);
+    tf.tidy(() => void tf.reshape(source, [100, 10]));
+    tf.neg(source);
+    return reachable;
+  };
+  pool.run((session) => track(session, () => void (late = nextTurn().then(stray))));
+  const reachable = await late;
+  for (let turn = 0; turn < 100 && tf.memory().numTensors > 1; turn++) await nextTurn(collect());
+  assert.deepEqual([tf.memory().numTensors, pool.stats().liveCount], [1, 1]);
+  assert.equal(values(reachable).length, 1000);
+  reachable.dispose();
 });
 
 for (const debug of [false, true]) {

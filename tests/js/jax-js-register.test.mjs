@@ -1,43 +1,17 @@
 // However an app loads jax-js, it ends up on the pool or is told why not.
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { ROOT } from "../support/toolchain.mjs";
-
-const REGISTER = ["--import", "tensorheap/jax-js/register"];
-const IMPORTS = `import { numpy as np } from "@jax-js/jax"; import { getPool } from "tensorheap/jax-js";`;
-const REQUIRES = `const np = require("@jax-js/jax").numpy, { getPool } = require("tensorheap/jax-js");`;
-const RENT = "np.array(new Float32Array(1000));";
-const REPORT = `${RENT} process.stdout.write(String(getPool().stats().liveBytes));`;
-
-/** A project with its own copy of jax-js. The space in its name is escaped in URLs. */
-function project(t) {
-  const folder = fs.mkdtempSync(join(tmpdir(), "tensorheap jax-"));
-  t.after(() => fs.rmSync(folder, { recursive: true }));
-  const jax = "node_modules/@jax-js/jax";
-  fs.cpSync(join(ROOT, jax), join(folder, jax), { recursive: true });
-  fs.symlinkSync(ROOT, join(folder, "node_modules/tensorheap"));
-  const dist = join(folder, jax, "dist");
-  return {
-    dist,
-    editJax(edit) {
-      for (const path of fs.readdirSync(dist).map((name) => join(dist, name))) {
-        fs.writeFileSync(path, edit(fs.readFileSync(path, "utf8")));
-      }
-    },
-    run(file, source, flags = REGISTER) {
-      fs.writeFileSync(join(folder, file), source);
-      const options = { cwd: folder, encoding: "utf8" };
-      const { status, stdout, stderr } = spawnSync(process.execPath, [...flags, file], options);
-      return { status, stdout, stderr };
-    },
-  };
-}
-
-const prints = (stdout) => ({ status: 0, stdout, stderr: "" });
+import {
+  IMPORTS,
+  prints,
+  project,
+  REGISTER,
+  RENT,
+  REPORT,
+  REQUIRES,
+} from "../support/jax-js-project.mjs";
 
 function assertFails({ status, stderr }, pattern) {
   assert.notEqual(status, 0);

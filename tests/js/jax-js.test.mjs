@@ -6,7 +6,7 @@ import { createPool, TensorHeapError } from "tensorheap";
 import { configure, getPool, keep, track } from "tensorheap/jax-js";
 import "tensorheap/jax-js/register";
 
-const { grad, jit, lax, nn, numpy: np } = await import("@jax-js/jax");
+const { blockUntilReady, grad, jit, lax, nn, numpy: np, tree, vmap } = await import("@jax-js/jax");
 const MAX_BYTES = 8 << 20;
 const pool = configure({ maxBytes: MAX_BYTES, initialBytes: MAX_BYTES, debug: true });
 
@@ -21,6 +21,14 @@ test("an array's bytes are rented from the pool, and return when it is disposed"
   const array = ramp();
   assert.equal(pool.stats().liveBytes, 4000);
   array.dispose();
+});
+
+test("with debug, a buffer's site is its operation, not the read that placed it", async () => {
+  const makeSines = () => np.sin(ramp());
+  const sines = await blockUntilReady(makeSines());
+  // Here the package is not in node_modules, and its frames would count as the app's.
+  assert.match(pool.leaks()[0].site, /makeSines/);
+  sines.dispose();
 });
 
 test("an empty array takes no block", async () => {
@@ -92,6 +100,68 @@ test("the constants of a function that is first traced in a request serve later 
   shifted.dispose();
 });
 
+test("keep takes a tree, as a training loop's parameters are", () => {
+  const loss = ({ w, rest: [b] }, x) => np.square(w.mul(x).add(b)).mean();
+  const step = jit((params, x) =>
+    tree.map((p, slope) => p.sub(slope.mul(5)), params, grad(loss)(tree.ref(params), x)),
+  );
+  let params = { w: ramp(), rest: [ramp()] };
+  let expected = tree.ref(params);
+  for (let i = 0; i < 3; i++) {
+    params = pool.run((session) => track(session, () => keep(step(params, ramp()))));
+    expected = step(expected, ramp());
+  }
+  const values = (arrays) => tree.leaves(arrays).map((array) => array.dataSync());
+  assert.deepEqual(values(params), values(expected));
+});
+
+test("keep returns its tree, and passes over other leaves and cycles", () => {
+  const state = pool.run((session) =>
+    track(session, () => {
+      const state = { step: 3, name: "a", none: null, dispose: [[ramp()]] };
+      state.self = state;
+      assert.equal(keep(state), state);
+      return state;
+    }),
+  );
+  assert.equal(state.dispose[0][0].sum().js(), 2997);
+});
+
+test("an argument of a transformation is not exempt", () => {
+  const weights = ramp();
+  const product = (w, x) => w.mul(x).sum();
+  for (const transformed of [
+    grad(product),
+    grad(jit(product)),
+    jit(grad(product)),
+    vmap(product),
+  ]) {
+    const x = pool.run((session) =>
+      track(session, () => {
+        const x = ramp();
+        transformed(weights.ref, x.ref).dataSync();
+        return x;
+      }),
+    );
+    assert.equal(x.refCount, 0);
+  }
+  weights.dispose();
+});
+
+test("of a captured array, only the cached function's reference outlives the session", () => {
+  const capturing = () => {
+    const shift = ramp();
+    const shifted = jit((x) => x.add(shift.ref).sum());
+    shifted(ramp()).dispose();
+    return shifted;
+  };
+  const shifted = pool.run((session) => track(session, capturing));
+  assert.equal(shifted(ramp()).js(), 2 * 2997);
+  shifted.dispose();
+  assert.equal(pool.stats().liveBytes, 0);
+  pool.run((session) => track(session, () => capturing().dispose()));
+});
+
 test("overlapping requests lose only their own arrays", async () => {
   const request = (factor, turns) =>
     pool.run(async (session) => {
@@ -134,14 +204,101 @@ test("closing a session under a pending read fails that read, and nothing else",
 test("running out is OUT_OF_MEMORY, and the session takes back the request", () => {
   const request = (session) => track(session, () => Array.from({ length: 9 }, () => ramp(1 << 18)));
   assert.throws(() => pool.run(request), withCode("OUT_OF_MEMORY"));
-  // Here the failure comes inside an operation, with kernels pending.
-  const chain = () => Array.from({ length: 9 }).reduce((x) => np.sin(x).add(1), ramp(1 << 18));
-  assert.throws(() => pool.run((session) => track(session, chain)), withCode("OUT_OF_MEMORY"));
   assert.equal(ramp().sum().js(), 2997);
 });
 
-test("a session of another pool can track arrays", () => {
-  createPool().run((session) => void track(session, ramp));
+test("a chain of operations holds two buffers at a time, and an unread one none", async () => {
+  const chain = (x) => Array.from({ length: 40 }).reduce((y) => np.sort(np.sin(y)), x);
+  const input = () => ramp(1 << 12);
+  const reads = [(y) => y.dataSync(), (y) => y.data(), (y) => y.dispose()];
+  for (const run of [chain, jit(chain)]) {
+    for (const read of reads) {
+      const ballast = pool.root.malloc(MAX_BYTES - (40 << 10));
+      const output = run(input());
+      assert.equal(pool.stats().liveCount, 2, "the ballast and the input");
+      await read(output);
+      pool.free(ballast);
+    }
+  }
+});
+
+test("a failed array fails each read and all that is made from it, until it is disposed", async () => {
+  const [input, ballast] = [ramp(1 << 18), pool.root.malloc(MAX_BYTES - (3 << 19))];
+  const [failed, small] = [np.sin(input.ref), input.sum()];
+  await assert.rejects(blockUntilReady(failed), withCode("OUT_OF_MEMORY"));
+  pool.free(ballast);
+  assert.throws(() => failed.ref.sum().js(), withCode("OUT_OF_MEMORY"));
+  await assert.rejects(failed.jsAsync(), withCode("OUT_OF_MEMORY"));
+  assert.equal(failed.refCount, 0);
+  assert.equal(small.js(), 786_429);
+});
+
+test("a size that can never fit throws at the operation, which consumes its arguments", () => {
+  const outer = (x) => x.ref.reshape([-1, 1]).mul(x);
+  for (const operation of [outer, jit((x) => np.sort(outer(np.sort(x))).sum())]) {
+    const input = ramp(2000);
+    assert.throws(() => operation(input), { code: "OUT_OF_MEMORY", requestedBytes: 16e6 });
+    assert.equal(pool.stats().liveBytes, 0);
+  }
+  assert.throws(() => np.arange(1 << 22).dataSync(), withCode("OUT_OF_MEMORY"));
+});
+
+test("a request's buffers are its session's, in statistics, snapshots and traces", async () => {
+  const recording = pool.record();
+  const [weights, session] = [ramp(500), pool.session()];
+  // The read comes outside `track`, and gives the flipped view a buffer too.
+  const output = track(session, () => np.flip(np.sin(ramp())));
+  assert.equal(session.stats().liveBytes, 4000);
+  await output.ref.data();
+  assert.deepEqual([session.stats().peakLiveBytes, pool.root.stats().liveBytes], [8000, 2000]);
+  const live = pool.snapshot().blocks.filter(({ state }) => state === "live");
+  assert.deepEqual(live.map((block) => block.session).sort(), [0, session.id]);
+  session.close();
+  weights.dispose();
+  const owners = [...recording.stop().matchAll(/^a \d+ \d+ (\d+)$/gm)].map(([, id]) => +id);
+  assert.deepEqual(owners, [0, session.id, session.id, session.id]);
+});
+
+test("a request past its budget fails alone, and spoils nothing that it shares", async () => {
+  const weights = ramp(1 << 14)
+    .reshape([128, 128])
+    .transpose();
+  const layer = jit((w, x) => np.matmul(x, w).add(np.arange(128)));
+  const request = (rows) =>
+    pool.run(
+      (session) => track(session, () => layer(weights.ref, np.ones([rows, 128])).sum()).jsAsync(),
+      { maxBytes: 40_000 },
+    );
+  const [large, small] = await Promise.allSettled([request(64), request(2)]);
+  assert.deepEqual([large.reason.code, large.reason.maxBytes], ["OUT_OF_MEMORY", 40_000]);
+  assert.equal(small.value, 2 * (49_146 + 8128));
+  assert.throws(() => request(100), { code: "OUT_OF_MEMORY", requestedBytes: 51_200 });
+  layer.dispose();
+  weights.dispose();
+});
+
+test("buffers that outlive the close pass to the root, whenever they are placed", () => {
+  const shifted = jit((x) => x.add(ramp()));
+  const outlivers = (session) => {
+    const [placed, unplaced] = track(session, () => keep([ramp(), shifted(ramp())]));
+    assert.equal(session.stats().liveBytes, 12_000);
+    return [placed, unplaced, track(session, ramp).add(1)];
+  };
+  const arrays = pool.run(outlivers, { maxBytes: 24_000 });
+  assert.equal(pool.root.stats().liveBytes, 16_000);
+  pool.run((session) => void session.empty("uint8", [1 << 20]).data.fill(255));
+  assert.deepEqual(
+    arrays.map((array) => array.sum().js()),
+    [2997, 2 * 2997, 3997],
+  );
+  shifted.dispose();
+});
+
+test("a session of another pool can track arrays, and the root pays for them", () => {
+  createPool().run((session) => {
+    track(session, ramp);
+    assert.deepEqual([session.stats().liveBytes, pool.root.stats().liveBytes], [0, 4000]);
+  });
 });
 
 test("misuse is refused before anything runs", () => {
@@ -151,6 +308,8 @@ test("misuse is refused before anything runs", () => {
     () => track(session),
     () => track(undefined, assert.fail),
     () => keep(null),
+    () => keep(Promise.resolve()),
+    () => keep(new Map()),
     () => configure({}),
     () => configure(null),
   ]) {
@@ -159,4 +318,8 @@ test("misuse is refused before anything runs", () => {
   assert.throws(() => configure({ compact: true }), /not "compact"/);
   session.close();
   assert.throws(() => track(session, assert.fail), withCode("SESSION_CLOSED"));
+  const controller = new AbortController();
+  const cancelled = getPool().session({ signal: controller.signal });
+  controller.abort("gone");
+  assert.throws(() => track(cancelled, assert.fail), { code: "SESSION_CLOSED", cause: "gone" });
 });

@@ -30,13 +30,20 @@ async function abandon() {
   await Promise.race([dispatched, read]);
   Worker.prototype.postMessage = postMessage;
   session.close();
-  const heldByWorkers = getPool().stats().liveBytes > 0;
+  const heldByWorkers = getPool().root.stats().liveBytes > 0;
 
   const bystander = getPool().root.zeros("float32", [4, SIDE, SIDE]);
   await read;
   const bystanderIntact = bystander.data.every((value) => value === 0);
   bystander.release();
   return { heldByWorkers, bystanderIntact };
+}
+
+/** How many buffers a long chain of kernels and routines holds at once. */
+async function peakBuffers() {
+  const chain = Array.from({ length: 12 }).reduce((x) => np.flip(np.sort(x)).add(1), filled(0));
+  await chain.data();
+  return getPool().stats().peakLiveBytes / (4 * SIDE * SIDE);
 }
 
 export async function report() {
@@ -47,10 +54,12 @@ export async function report() {
   } catch (error) {
     oneCopy = error instanceof TensorHeapError;
   }
+  const chainBuffers = await peakBuffers();
   const products = await Promise.all([1, 2, 3].map(request));
   return {
     oneCopy,
     shared: !(pool.memory.buffer instanceof ArrayBuffer),
+    chainBuffers,
     products,
     ...(await abandon()),
     pooled: pool.stats().peakLiveBytes >= 3 * 4 * SIDE * SIDE,

@@ -1,29 +1,15 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
 import { invalid } from "../errors.js";
-import { formatBytes } from "../text.js";
+import { readMemoryFile, type MemoryFile } from "../formats/read-file.js";
+import { checkFileSize, MAX_FILE_BYTES } from "../formats/read-text.js";
+import { missingEvents, type Trace } from "../formats/trace.js";
 
-const MAX_INPUT_BYTES = 256 * 2 ** 20;
-
-/** Reads a UTF-8 file, or standard input for `-`. */
-export async function readText(path: string): Promise<string> {
-  if (path !== "-") checkSize((await stat(path)).size);
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
-    checkSize((bytes += (chunk as Buffer).length));
-    chunks.push(chunk as Buffer);
-  }
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks));
-  } catch {
-    throw invalid("the file is not UTF-8 text; save it as UTF-8");
-  }
-}
-
-function checkSize(bytes: number): void {
-  if (bytes <= MAX_INPUT_BYTES) return;
-  throw invalid(`the file is larger than the limit of ${formatBytes(MAX_INPUT_BYTES)}`);
+/** Reads a file, or standard input for `-`. A pipe has no size, so it ends one byte past the limit. */
+export async function readBytes(path: string, maxBytes: number): Promise<Uint8Array> {
+  if (path !== "-") checkFileSize((await stat(path)).size, maxBytes);
+  return buffer(createReadStream(path, { fd: path === "-" ? 0 : undefined, end: maxBytes }));
 }
 
 /** Does some work on a file, and names that file in any error. */
@@ -35,4 +21,19 @@ export async function inFile<T>(path: string, work: () => Promise<T>): Promise<T
     const why = code === "ENOENT" ? "no such file or directory" : message;
     throw invalid(`${path === "-" ? "standard input" : path}: ${why}`);
   }
+}
+
+export function warnOfMissingEvents(trace: Trace): void {
+  const warning = missingEvents(trace);
+  if (warning) console.error(`warning: ${warning}`);
+}
+
+/** Reads and checks a trace, snapshot or plan. */
+export function openMemoryFile(path: string): Promise<MemoryFile & { bytes: Uint8Array }> {
+  return inFile(path, async () => {
+    const bytes = await readBytes(path, MAX_FILE_BYTES);
+    const file = readMemoryFile(bytes);
+    if (file.kind === "trace") warnOfMissingEvents(file.trace);
+    return { ...file, bytes };
+  });
 }

@@ -1,21 +1,43 @@
-/** The files that `tensorheap plan` reads and writes. */
-import { randomUUID } from "node:crypto";
-import { realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+/** The files that `tensorheap plan` reads. */
 import { invalid } from "../errors.js";
-import { parseBufferCsv, type Row } from "../formats/csv-read.js";
+import { parseBufferCsv, unreadPart, type Row } from "../formats/csv-read.js";
+import { identify } from "../formats/identify.js";
+import { parseJson } from "../formats/read-file.js";
+import { decodeFile, type Accepted } from "../formats/read-text.js";
 import { parseTrace, STEP, type Trace } from "../formats/trace.js";
-import { inFile, readText } from "./input.js";
+import { inFile, readBytes, warnOfMissingEvents } from "./input.js";
 
-export function readRows(path: string): Promise<Row[]> {
+const ACCEPTED: Accepted = {
+  formats:
+    "a CSV file of buffers (columns id, lower, upper, size), a graph (JSON with tensors and ops) or a trace",
+  maxBytes: 256 * 2 ** 20,
+};
+
+export type PlanInput = ({ rows: Row[] } | { graph: object }) & {
+  /** What the file holds that the output will not. */
+  dropped?: string | undefined;
+};
+
+export function readPlanInput(path: string): Promise<PlanInput> {
   return inFile(path, async () => {
-    const text = await readText(path);
-    return /\.trace$/i.test(path) ? rowsOf(parseTrace(text)) : parseBufferCsv(text);
+    const text = decodeFile(await readBytes(path, ACCEPTED.maxBytes), ACCEPTED);
+    const format = identify(text, ACCEPTED);
+    if (format === "json") return { graph: graphOf(parseJson(text)), dropped: "the graph" };
+    if (format === "csv") return { rows: parseBufferCsv(text), dropped: unreadPart(text) };
+    const trace = parseTrace(text);
+    warnOfMissingEvents(trace);
+    return { rows: rowsOf(trace), dropped: "the trace" };
   });
 }
 
+function graphOf(json: unknown): object {
+  if (typeof json === "object" && json !== null && ("tensors" in json || "ops" in json))
+    return json;
+  throw invalid(`this is JSON, not ${ACCEPTED.formats}`);
+}
+
 /** Time is the number of the event. What is never released lives to the end. */
-function rowsOf({ rentals, events, cutShort }: Trace): Row[] {
-  if (cutShort) console.error("note: the recording reached its limit, so later events are missing");
+function rowsOf({ rentals, events }: Trace): Row[] {
   const rows = rentals.map(({ id, bytes, alignment }): Row => {
     return { id: String(id), lower: 0, upper: events.length, size: bytes, alignment };
   });
@@ -24,20 +46,4 @@ function rowsOf({ rentals, events, cutShort }: Trace): Row[] {
     else if (event !== STEP) (rows[~event] as Row).upper = time;
   });
   return rows;
-}
-
-/** Writes all of the text, or leaves the file as it was. */
-export async function writeWhole(path: string, text: string): Promise<void> {
-  const existing = await stat(path).catch(() => undefined);
-  // A device or a pipe cannot be replaced.
-  if (existing && !existing.isFile()) return writeFile(path, text);
-  const target = existing ? await realpath(path) : path;
-  const draft = `${target}.${randomUUID()}.tmp`;
-  try {
-    await writeFile(draft, text, { flag: "wx", mode: existing?.mode });
-    await rename(draft, target);
-  } catch (error) {
-    await rm(draft, { force: true });
-    throw invalid((error as Error).message.replace(draft, path));
-  }
 }

@@ -1,19 +1,22 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import "../index.js";
 import { invalid, TensorHeapError } from "../errors.js";
 import type { Row } from "../formats/csv-read.js";
 import { formatBufferCsv, isFormula } from "../formats/csv-write.js";
 import { watchedPlan } from "../plan/buffers.js";
-import type { Plan, PlanOptions } from "../plan/types.js";
+import { watchedPlanGraph } from "../plan/graph.js";
+import type { GraphOptions, Plan, PlanOptions } from "../plan/types.js";
 import type { Watcher } from "../plan/wire.js";
-import { inert } from "../text.js";
+import { counted, describe, inert } from "../text.js";
+import { withInlinedPlanner } from "../wasm/inlined-planner.js";
 import { inFile } from "./input.js";
-import { readRows, writeWhole } from "./plan-files.js";
+import { checkOutput, writeWhole } from "./output.js";
+import { readPlanInput } from "./plan-files.js";
 
 interface Flags {
   input?: string;
   output?: string;
-  alignment: number;
+  alignment?: number;
+  dims?: Record<string, number>;
   capacity?: number;
   timeout?: number;
   validate?: boolean;
@@ -23,19 +26,30 @@ interface Flags {
 const FORMAT_HELP = `
 The CSV is minimalloc's. Its columns are id, lower, upper and size, and optionally
 alignment, offset, hint and gaps. A buffer is live from lower until just before upper.
-The output is the same rows with their offsets. The exit status is 1 if there is no plan.
+The output is the same rows with their offsets.
 
-Example:
-  tensorheap plan model.csv --capacity 1048576 --output planned.csv`;
+A graph is what planGraph() takes, as JSON. The output is then the plan as JSON, which
+session.bind() takes. The exit status is 1 if there is no plan.
+
+Examples:
+  tensorheap plan model.csv --capacity 1048576 --output planned.csv
+  tensorheap plan graph.json --dims batch=1,seq=512 --output plan.json`;
 
 export function addPlanCommand(program: Command): void {
   program
     .command("plan")
-    .description("give each buffer of a CSV file or trace an offset, in as little memory as it can")
-    .argument("[file]", "a CSV file, a .trace, or - for CSV on standard input")
+    .description(
+      "give each buffer of a CSV file, graph or trace an offset, in as little memory as it can",
+    )
+    .argument("[file]", "a CSV file, a graph, a trace, or - for standard input")
     .option("--input <file>", "the same as [file]")
     .option("--output <file>", "write here instead of to standard output")
-    .option("--alignment <bytes>", "make every offset a multiple of this", byteCount(1), 1)
+    .option(
+      "--alignment <bytes>",
+      "make every offset a multiple of this (default: 1; for a graph, 64)",
+      byteCount(1),
+    )
+    .option("--dims <name=size,...>", "give a graph's named dimensions their sizes", parseDims)
     .option("--capacity <bytes>", "stop at the first plan that fits, or fail", byteCount(0))
     .option("--timeout <time>", "search this long, as in 500ms, 30s or 1m30s", parseDurationMs)
     .option("--validate", "print PASS once the plan is verified (it always is)")
@@ -43,7 +57,7 @@ export function addPlanCommand(program: Command): void {
     .addOption(new Option("--validate=true").hideHelp())
     .addOption(new Option("--validate=false").hideHelp())
     .addHelpText("after", FORMAT_HELP)
-    .action(run);
+    .action(withInlinedPlanner(run));
 }
 
 function byteCount(least: number): (text: string) => number {
@@ -52,6 +66,18 @@ function byteCount(least: number): (text: string) => number {
     if (/^\d+$/.test(text) && Number.isSafeInteger(bytes) && bytes >= least) return bytes;
     throw new InvalidArgumentError(`Give a number of bytes in plain digits, ${least} or more.`);
   };
+}
+
+/** The flag may be given several times. */
+function parseDims(text: string, earlier: Record<string, number> = {}): Record<string, number> {
+  const dims = new Map(Object.entries(earlier));
+  for (const setting of text.split(",")) {
+    const [, name, size] = /^\s*(.*\S)\s*=\s*(\d+)\s*$/.exec(setting) ?? [];
+    if (name === undefined) throw new InvalidArgumentError("Write it as in batch=1,seq=512.");
+    if (dims.has(name)) throw new InvalidArgumentError(`${describe(name)} is given twice.`);
+    dims.set(name, Number(size));
+  }
+  return Object.fromEntries(dims);
 }
 
 const UNIT_MS = { ns: 1e-6, us: 1e-3, ms: 1, s: 1e3, m: 60e3, h: 3600e3 };
@@ -68,31 +94,56 @@ function parseDurationMs(text: string): number {
   throw new InvalidArgumentError("Give a time with its unit, such as 500ms, 30s or 1m30s.");
 }
 
+/** A plan, and how to write it. */
+interface Outcome {
+  plan: Plan;
+  format(isForTerminal: boolean): string;
+}
+
 async function run(file: string | undefined, flags: Flags): Promise<void> {
-  const { input, output = "-", alignment, capacity, timeout } = flags;
+  const { input, output = "-", alignment, capacity, timeout, dims } = flags;
   const path = file ?? input;
   if (path === undefined) throw invalid("name the file to plan; see tensorheap plan --help");
   if (file !== undefined && input !== undefined) throw invalid("give a file or --input, not both");
 
-  const rows = await readRows(path);
+  const given = await readPlanInput(path);
+  if (output !== "-") await inFile(output, () => checkOutput(output, path, given.dropped));
+  const options = { alignment, capacity, timeLimitMs: timeout };
+  const { plan, format } = await inFile(path, async () => {
+    if ("graph" in given) return graphOutcome(given.graph, { ...options, dims });
+    if (dims !== undefined) throw invalid("--dims is for a graph, and this file holds buffers");
+    return rowsOutcome(given.rows, { ...options, alignment: alignment ?? 1 });
+  });
+
+  if (output === "-") process.stdout.write(format(process.stdout.isTTY));
+  else await inFile(output, () => writeWhole(output, format(false)));
+  const { buffers, size, lowerBound, optimal } = plan;
+  const verdict = optimal ? ", optimal" : "";
+  console.error(`${counted(buffers.length, "buffer")}: ${standing(size, lowerBound)}${verdict}`);
+  if (flags.validate || flags["validate=true"]) console.error("PASS");
+}
+
+function graphOutcome(graph: object, options: GraphOptions): Outcome {
+  const plan = watchedPlanGraph(graph, options, progressReporter());
+  // JSON reads the escapes of `inert` back as they were.
+  return { plan, format: () => `${inert(JSON.stringify(plan))}\n` };
+}
+
+function rowsOutcome(rows: Row[], options: PlanOptions): Outcome {
   const gapped = rows.filter(({ gaps }) => gaps !== undefined).length;
   if (gapped > 0)
     console.error(`note: gaps are not used; buffers with gaps (${gapped}) are planned whole`);
-  const options = { alignment, capacity, timeLimitMs: timeout };
-  const plan = await inFile(path, async () => planRows(rows, options, gapped > 0));
+  const plan = planRows(rows, options, gapped > 0);
+  plan.optimal &&= gapped === 0;
 
   const formulas = rows.filter(({ id }) => isFormula(id)).length;
   if (formulas > 0)
     console.error(`note: ids that look like formulas (${formulas}) get a leading '`);
-  if (output === "-") {
-    const shown = process.stdout.isTTY ? rows.map((row) => ({ ...row, id: inert(row.id) })) : rows;
-    process.stdout.write(formatBufferCsv(shown, plan.offsets));
-  } else {
-    await inFile(output, () => writeWhole(output, formatBufferCsv(rows, plan.offsets)));
-  }
-  const verdict = plan.optimal && gapped === 0 ? ", optimal" : "";
-  console.error(`${rows.length} buffers: ${standing(plan.size, plan.lowerBound)}${verdict}`);
-  if (flags.validate || flags["validate=true"]) console.error("PASS");
+  const format = (isForTerminal: boolean) => {
+    const shown = isForTerminal ? rows.map((row) => ({ ...row, id: inert(row.id) })) : rows;
+    return formatBufferCsv(shown, plan.offsets);
+  };
+  return { plan, format };
 }
 
 function planRows(rows: Row[], options: PlanOptions, hasGaps: boolean): Plan {

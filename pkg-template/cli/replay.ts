@@ -7,7 +7,7 @@ import { enoughMaxBytes } from "../replay/budget.js";
 import { replay } from "../replay/replay.js";
 import { waste } from "../replay/waste.js";
 import { formatBytes, inert } from "../text.js";
-import { openMemoryFile } from "./memory-file.js";
+import { openMemoryFile } from "./input.js";
 
 export function addReplayCommand(program: Command): void {
   program
@@ -23,9 +23,6 @@ async function run(path: string, { compact = false, json = false }): Promise<voi
   const file = await openMemoryFile(path);
   if (file.kind !== "trace") {
     throw invalid(`${inert(path)} is a ${file.kind}, not a trace; "tensorheap view" opens it`);
-  }
-  if (file.trace.cutShort) {
-    console.error("warning: the recording reached its size limit, so later events are missing");
   }
   const { stats, memory64 } = replay(file.trace, { compact });
   console.log(json ? JSON.stringify(stats, null, 2) : report(file.trace, compact, stats, memory64));

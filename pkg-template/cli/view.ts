@@ -8,7 +8,7 @@ import { InvalidArgumentError, type Command } from "commander";
 import "../index.js";
 import { invalid, TensorHeapError } from "../errors.js";
 import { inert } from "../text.js";
-import { openMemoryFile } from "./memory-file.js";
+import { openMemoryFile } from "./input.js";
 
 const LOOPBACK = "127.0.0.1";
 /** Any port: a tunnel may forward from another one. */

@@ -38,7 +38,11 @@ const FILLED_LINE = /[^\s,;|][^\r\n]*/g;
 /** Anything doubtful is an `INVALID_ARGUMENT` that names the line and the column. */
 export function parseBufferCsv(text: string): Row[] {
   refuseLongFile(text);
-  const { line: headerLine, start, delimiter } = findHeader(text);
+  const { line: headerLine, start, delimiter, missing } = findHeader(text);
+  if (missing.length > 0) {
+    const expected = `the header must name the columns ${REQUIRED.join(", ")}`;
+    throw invalid(`line ${headerLine}: there is no column ${missing.join(" or ")}; ${expected}`);
+  }
   const rows: Row[] = [];
   let columns: Columns | undefined;
   const take = (cells: string[], { lines }: { lines: number }) => {
@@ -80,9 +84,17 @@ function refuseLongFile(text: string): void {
   }
 }
 
+interface Header {
+  line: number;
+  start: number;
+  delimiter: string;
+  names: string[];
+  missing: Field[];
+}
+
 /** The first of the lines that name the most required columns, with the delimiter that does it. */
-function findHeader(text: string): { line: number; start: number; delimiter: string } {
-  let best = { line: 0, start: 0, delimiter: ",", missing: [...REQUIRED] as string[] };
+function findHeader(text: string): Header {
+  let best: Header = { line: 1, start: 0, delimiter: ",", names: [], missing: [...REQUIRED] };
   let line = 0;
   for (const match of text.matchAll(/([^\r\n]*)(?:\r\n?|\n|$)/g)) {
     if (++line > MAX_HEADER_LINE) break;
@@ -91,15 +103,27 @@ function findHeader(text: string): { line: number; start: number; delimiter: str
       const found = new Set(names.map((name) => FIELDS.get(columnName(name))));
       const missing = REQUIRED.filter((field) => !found.has(field));
       if (missing.length < best.missing.length) {
-        best = { line, start: match.index, delimiter, missing };
+        best = { line, start: match.index, delimiter, names, missing };
       }
     }
-    if (best.missing.length === 0) return best;
+    if (best.missing.length === 0) break;
   }
-  if (text.trim() === "") throw invalid("the file is empty");
-  const expected = `the header must name the columns ${REQUIRED.join(", ")}`;
-  if (best.line === 0) throw invalid(`line 1: there is no header; ${expected}`);
-  throw invalid(`line ${best.line}: there is no column ${best.missing.join(" or ")}; ${expected}`);
+  return best;
+}
+
+/** Whether a line near the top names all of the required columns, some of them, or none. */
+export function headerMatch(text: string): "whole" | "partial" | "none" {
+  const { length } = findHeader(text).missing;
+  return length === 0 ? "whole" : length < REQUIRED.length ? "partial" : "none";
+}
+
+/** Names a part of the file that its rows do not carry, if it has one. */
+export function unreadPart(text: string): string | undefined {
+  const { start, names } = findHeader(text);
+  if (text.slice(0, start).trim() !== "") return "the lines above its header";
+  const named = names.slice(0, names.findLastIndex((name) => columnName(name) !== "") + 1);
+  const other = named.find((name) => !FIELDS.has(columnName(name)));
+  return other === undefined ? undefined : `its column ${describe(other)}`;
 }
 
 function columnName(cell: string): string {

@@ -1,8 +1,9 @@
 import { invalid } from "../errors.js";
 import { inert } from "../text.js";
+import { identify } from "./identify.js";
 import { checkedPlan, parsePlanCsv, type PlacedBuffers } from "./read-plan.js";
 import { checkedSnapshot } from "./read-snapshot.js";
-import { decodeFile } from "./read-text.js";
+import { decodeFile, MAX_FILE_BYTES, type Accepted } from "./read-text.js";
 import type { Snapshot } from "./snapshot.js";
 import { parseTrace, type Trace } from "./trace.js";
 
@@ -11,18 +12,22 @@ export type MemoryFile =
   | { kind: "snapshot"; snapshot: Snapshot }
   | { kind: "plan"; plan: PlacedBuffers };
 
-/** A plan's CSV names a `size` column near its top. A trace has that word only in comments. */
-const CSV_HEADER = /^[^#\r\n]*\bsize\b/im;
-const CSV_HEADER_REACH = 8192;
+const ACCEPTED: Accepted = {
+  formats: "a trace (from pool.record()), a snapshot (JSON) or a plan (JSON or CSV)",
+  maxBytes: MAX_FILE_BYTES,
+};
 
-/** Reads a trace, a snapshot or a plan. The content says which it is; the name plays no part. */
+/** Reads a trace, a snapshot or a plan. */
 export function readMemoryFile(bytes: Uint8Array): MemoryFile {
-  const text = decodeFile(bytes);
-  if (/^\s*[{[]/.test(text)) return fromJson(parseJson(text));
-  if (CSV_HEADER.test(text.slice(0, CSV_HEADER_REACH))) {
-    return { kind: "plan", plan: parsePlanCsv(text) };
+  const text = decodeFile(bytes, ACCEPTED);
+  switch (identify(text, ACCEPTED)) {
+    case "json":
+      return fromJson(parseJson(text));
+    case "csv":
+      return { kind: "plan", plan: parsePlanCsv(text) };
+    case "trace":
+      return { kind: "trace", trace: parseTrace(text) };
   }
-  return { kind: "trace", trace: parseTrace(text) };
 }
 
 function fromJson(json: unknown): MemoryFile {
@@ -33,11 +38,14 @@ function fromJson(json: unknown): MemoryFile {
     if ("offsets" in json || "buffers" in json) {
       return { kind: "plan", plan: checkedPlan(json) };
     }
+    if ("tensors" in json && "ops" in json) {
+      throw invalid("this is a graph. Make a plan of it first, with `tensorheap plan`");
+    }
   }
   throw invalid('this JSON is neither a snapshot (it has no "format") nor a plan (no "offsets")');
 }
 
-function parseJson(text: string): unknown {
+export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {

@@ -1,10 +1,14 @@
 import { invalid } from "../errors.js";
 import { checkedLayout } from "../plan/layout.js";
 import type { Plan } from "../plan/types.js";
+import { possibleAlignments } from "./csv-alignment.js";
 import { parseBufferCsv } from "./csv-read.js";
 
 /** The parts of a plan that the verifier has vouched for. Ids from CSV need not be unique. */
-export type PlacedBuffers = Pick<Plan, "size" | "alignment" | "offsets" | "buffers">;
+export interface PlacedBuffers extends Pick<Plan, "size" | "alignment" | "offsets" | "buffers"> {
+  /** Only from a CSV, whose `size` is where its last buffer ends: what `--alignment` may have been. */
+  possibleAlignments?: number[];
+}
 
 export function checkedPlan(json: object): PlacedBuffers {
   checkedLayout(json);
@@ -26,5 +30,5 @@ export function parsePlanCsv(text: string): PlacedBuffers {
     id: `line ${rows[i]!.line}: ${buffer.id}`,
   }));
   checkedPlan({ ...plan, buffers: byLine });
-  return { ...plan, buffers };
+  return { ...plan, buffers, possibleAlignments: possibleAlignments(rows, offsets) };
 }

@@ -114,12 +114,13 @@ function checkBlocks({ sessions, blocks }: Snapshot): void {
   const sessionIds = new Set(sessions.map(({ id }) => id));
   if (sessionIds.size < sessions.length) throw invalid("two sessions have the same id");
   let previousEnd = 0;
-  for (const [index, { address, size, state, bytes, session }] of blocks.entries()) {
+  for (const [index, { address, size, state, kind, bytes, session }] of blocks.entries()) {
     const path = `blocks[${index}]`;
     if (address < previousEnd) throw invalid(`${path} starts before the block above it ends`);
     previousEnd = address + size;
     if (!Number.isSafeInteger(previousEnd)) throw invalid(`${path} ends beyond any memory`);
-    if (state === "live" && (bytes === undefined || bytes > size)) {
+    // Release 0.1 gave all the bytes of a binding in several holes to its first block.
+    if (state === "live" && (bytes === undefined || (bytes > size && kind !== "binding"))) {
       throw invalid(`${path} is live, so it needs bytes, of at most its size`);
     }
     if (session !== undefined && !sessionIds.has(session)) {

@@ -4,7 +4,6 @@ export const SNAPSHOT_VERSION = 1;
 /** The call that made a rental; `member` is a tensor of a contiguous group. */
 export type RentalKind = "tensor" | "workspace" | "malloc" | "member" | "region" | "binding";
 
-/** In the order of `Kind` in `src/ledger/record.rs`, whose numbers index it. */
 export const RENTAL_KINDS: readonly RentalKind[] = [
   "tensor",
   "workspace",
@@ -52,9 +51,9 @@ export interface SnapshotBlock {
   size: number;
   state: "live" | "cached" | "free";
   kind?: RentalKind;
-  /** The bytes that were requested. */
+  /** The bytes that were requested. A binding in several holes has a block for each share. */
   bytes?: number;
-  /** The owner's id; absent when only a pin holds the block. */
+  /** The owner's id; absent once that session has closed and a pin still holds the block. */
   session?: number;
   label?: string;
   refCount?: number;
@@ -69,6 +68,6 @@ export interface Snapshot {
   version: typeof SNAPSHOT_VERSION;
   stats: PoolStats;
   sessions: SnapshotSession[];
-  /** In address order, never overlapping. Gaps between them are pages that others grew. */
+  /** In address order, never overlapping. A gap is pages that others grew, or a sliver beside a packed member. */
   blocks: SnapshotBlock[];
 }

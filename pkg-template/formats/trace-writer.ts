@@ -3,17 +3,21 @@ import { CUT_SHORT_KEY, TRACE_VERSION, VERSION_KEY, type RentalDetails } from ".
 
 const HEADER = `# ${VERSION_KEY}: ${TRACE_VERSION}\n`;
 const CUT_SHORT = `# ${CUT_SHORT_KEY}: the recording reached its limit; later events are missing\n`;
-/** Joined strings cost many times their length, so they are packed into bytes this often. */
-const CHUNK_LENGTH = 4096;
+/** Many short strings cost many times their length, so this many are joined into one. */
+const CHUNK_LINES = 512;
+
+/** `quote` leaves no lone surrogate, which `encodeURI` would refuse. */
+function utf8Length(text: string): number {
+  return encodeURI(text).replace(/%../g, "%").length;
+}
 
 /**
  * Writes a version 1 trace. The text never passes `maxBytes` of UTF-8 (or the 100 bytes of its
  * first and last lines, if that is more), and the writer holds little but those bytes.
  */
 export class TraceWriter {
-  readonly #encoder = new TextEncoder();
-  readonly #chunks: Uint8Array[] = [];
-  #tail = HEADER;
+  readonly #chunks: string[] = [];
+  #tail = [HEADER];
   #roomBytes: number;
   #nextId = 0;
   #full = false;
@@ -30,7 +34,7 @@ export class TraceWriter {
   session(id: number, label: string | undefined): void {
     if (label === undefined || this.#full) return;
     const line = `# session ${id}: {"label":${quote(label)}}\n`;
-    this.#append(line, this.#encoder.encode(line).length);
+    this.#append(line, utf8Length(line));
   }
 
   /** Returns the id to pass to `free`. */
@@ -45,7 +49,7 @@ export class TraceWriter {
     if (guard) fields.push(`"guard":true`);
     const comment = fields.length > 0 ? `# rental ${id}: {${fields.join(",")}}\n` : "";
     const lines = `${comment}a ${id} ${bytes} ${sessionId}\n`;
-    this.#append(lines, label === undefined ? lines.length : this.#encoder.encode(lines).length);
+    this.#append(lines, label === undefined ? lines.length : utf8Length(lines));
     return id;
   }
 
@@ -58,19 +62,16 @@ export class TraceWriter {
   }
 
   text(): string {
-    const decoder = new TextDecoder();
-    const packed = this.#chunks.map((chunk) => decoder.decode(chunk)).join("");
-    return packed + this.#tail + (this.#full ? CUT_SHORT : "");
+    return [...this.#chunks, ...this.#tail, this.#full ? CUT_SHORT : ""].join("");
   }
 
   #append(lines: string, sizeBytes = lines.length): void {
     this.#full ||= sizeBytes > this.#roomBytes;
     if (this.#full) return;
     this.#roomBytes -= sizeBytes;
-    this.#tail += lines;
-    if (this.#tail.length >= CHUNK_LENGTH) {
-      this.#chunks.push(this.#encoder.encode(this.#tail));
-      this.#tail = "";
+    if (this.#tail.push(lines) === CHUNK_LINES) {
+      this.#chunks.push(this.#tail.join(""));
+      this.#tail = [];
     }
   }
 }

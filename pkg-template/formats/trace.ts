@@ -39,6 +39,15 @@ export interface Trace {
   events: Int32Array;
   /** The recording reached its limit, so later events are missing. */
   cutShort: boolean;
+  /** The file stops before the newline that would end a recording. */
+  cutOff: boolean;
+}
+
+/** What to tell the user if the trace may not be the whole of what happened. */
+export function missingEvents({ cutShort, cutOff }: Trace): string | undefined {
+  if (cutShort) return "the recording reached its size limit, so later events are missing";
+  if (!cutOff) return undefined;
+  return "the file looks cut off, as its last line has no newline, so later events may be missing";
 }
 
 /** Reads trace text. Anything doubtful is an `INVALID_ARGUMENT` that names the line. */
@@ -49,8 +58,11 @@ export function parseTrace(text: string): Trace {
   const reader = new TraceReader();
   // One line at a time: splitting a file of empty lines would take many times its size.
   for (const match of text.matchAll(/[^\r\n]+/g)) {
+    const line = match[0].trim();
+    const isUnended = match.index + match[0].length === text.length && line !== "";
     try {
-      reader.line(match[0].trim());
+      if (isUnended) reader.unendedLine(line);
+      else reader.line(line);
     } catch (error) {
       if (!(error instanceof BadLine)) throw error;
       throw invalid(`line ${lineNumber(text, match.index)}: ${error.message}`);
@@ -77,6 +89,7 @@ class TraceReader {
     rentals: [],
     events: new Int32Array(1024),
     cutShort: false,
+    cutOff: false,
   };
   #eventCount = 0;
   /** The index of each live rental, by its id in the file. */
@@ -107,9 +120,47 @@ class TraceReader {
     }
   }
 
+  /**
+   * Reads a last line that has no newline. A recording always ends with one, but a typed trace need
+   * not, so a recording is refused only where the line does not parse or could mean two things.
+   */
+  unendedLine(line: string): void {
+    const isRecording = this.#trace.version > 0;
+    const [, start, digits = ""] = /^(f|a\s+\d+\s+\d+)\s+(\d+)$/i.exec(line) ?? [];
+    const longer = (start ? this.#numbersAfter(start) : []).map(String).find((number) => {
+      return number !== digits && number.startsWith(digits);
+    });
+    try {
+      if (isRecording && longer)
+        throw new BadLine(
+          `${describe(line)} may be the start of ${describe(line + longer.slice(digits.length))}`,
+        );
+      if (`# ${VERSION_KEY}:`.startsWith(line) && this.#eventCount === 0) {
+        throw new BadLine("it holds no events");
+      }
+      this.line(line);
+    } catch (error) {
+      if (!(error instanceof BadLine)) throw error;
+      const advice = "Delete that line to open the rest, or mend it and end it with a newline";
+      const verb = isRecording ? "is" : "may be";
+      throw new BadLine(`${error.message}. The file ${verb} cut off inside this line. ${advice}`);
+    }
+    this.#trace.cutOff = (this.#trace.version > 0 || !!longer) && !this.#trace.cutShort;
+  }
+
+  /** What could end a line that has this start: a live id, or a recording's known or next session. */
+  #numbersAfter(start: string): number[] {
+    if (start.length === 1) return [...this.#live.keys()];
+    if (this.#trace.version === 0) return [];
+    const sessions = new Set(this.#trace.sessionLabels.keys());
+    for (const { session } of this.#trace.rentals) sessions.add(session);
+    return [...sessions].flatMap((session) => [session, session + 1]);
+  }
+
   finish(): Trace {
     if (this.#pending) {
-      throw invalid(`the trace ends before rental ${this.#pending.id}, which it describes`);
+      const { id } = this.#pending;
+      throw invalid(`the file is cut off: it ends before rental ${id}, which it describes`);
     }
     if (this.#eventCount === 0 && this.#trace.version === 0) {
       throw invalid("the file holds no events");

@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, linkSync, mkdtempSync, openSync, readdirSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { parse } from "csv-parse/sync";
+import { createPool, planGraph } from "tensorheap";
 import { large } from "../support/plan-instances.mjs";
 import { ROOT } from "../support/toolchain.mjs";
 
@@ -135,12 +137,66 @@ test("bad arguments are explained, and --help lists the good ones", () => {
   assert.match(command(["--help"]).stdout, /--capacity <bytes>[^]*lower, upper and size/);
 });
 
-test("it plans a trace", (t) => {
-  const path = join(scratch(t), "run.trace");
+test("the output never replaces what it does not hold, nor a read-only file", (t) => {
+  const folder = scratch(t);
+  const [input, symbolic, hard] = ["in", "symbolic", "hard"].map((name) => join(folder, name));
+  writeFileSync(input, "");
+  symlinkSync(input, symbolic);
+  linkSync(input, hard);
+  for (const [text, lost] of [
+    ["a 0 100 0\n", /would lose the trace/],
+    [`${HEADER},Owner\na,0,1,4,me\n`, /would lose its column "Owner"/],
+    [`My buffers\n${HEADER}\na,0,1,4\n`, /would lose the lines above its header/],
+  ]) {
+    writeFileSync(input, text);
+    for (const output of [input, symbolic, hard])
+      assertFails([input, "--output", output], "", lost);
+    const args = [join(ROOT, "pkg/cli.js"), "plan", "-", "--output", input];
+    assert.match(`${spawnSync(process.execPath, args, { stdio: [openSync(input)] }).stderr}`, lost);
+    assert.equal(readFileSync(input, "utf8"), text);
+  }
+  writeFileSync(input, `${HEADER}\na,0,1,4\n`);
+  assert.equal(command([input, "--output", input]).status, 0);
+  chmodSync(input, 0o444);
+  assertFails([SAMPLE, "--output", input], "", /read-only/);
+  assert.equal(readFileSync(input, "utf8"), `${HEADER},offset\na,0,1,4,0\n`);
+});
+
+test("a file of another kind is told what it is not, and what is read", () => {
+  for (const [input, message] of [
+    [readFileSync(join(ROOT, "docs/images/viewer.png")), /a binary file, not a CSV .* or a trace/],
+    ['<svg id="size">\n</svg>', /found "<svg .* not a CSV .* or a trace/],
+    [readFileSync(join(ROOT, "tests/samples/snapshot-v1.json")), /is JSON, not a CSV/],
+  ]) {
+    assertFails(["-"], input, message);
+  }
+  assert.equal(planned(`[Draft]\na 1 st try\n${HEADER}\na,0,1,4`).rows.length, 1);
+});
+
+test("it plans a graph as planGraph does, and the output binds", (t) => {
+  const text = readFileSync(join(ROOT, "tests/samples/graph.json"), "utf8");
+  const path = join(scratch(t), "graph.json");
+  writeFileSync(path, `\ufeff${text}`);
+  const { stdout, stderr } = command([path, "--dims", "batch=1, other=2", "--dims=seq=8"]);
+  assert.deepEqual(JSON.parse(stdout), planGraph(JSON.parse(text), { dims: { seq: 8 } }));
+  assert.equal(stderr, "8 buffers: size 768, lower bound 768, ratio 1.000000, optimal\n");
+  assert.equal(createPool().root.bind(JSON.parse(stdout)).get("key").byteLength, 256);
+
+  assertFails([path], "", /graph\.json: .*the dimension "seq" has no value/);
+  assertFails([path, "--dims", "seq"], "", /as in batch=1,seq=512/);
+  assertFails([path, "--dims", "seq=1,seq=2"], "", /"seq" is given twice/);
+  assertFails([path, "--dims", "seq=8", "--capacity", "512"], "", /no plan fits/);
+  assertFails([path, "--dims", "seq=8", "--output", path], "", /would lose the graph/);
+  assertFails([SAMPLE, "--dims", "seq=8"], "", /--dims is for a graph/);
+});
+
+test("it plans a trace, under any name and from standard input", (t) => {
+  const path = join(scratch(t), "run.trace.txt");
   writeFileSync(path, "a 0 100 0\na 1 50 0\nf 0\ns\na 2 100 0\n");
   const { stdout, stderr } = command([path]);
   assert.equal(stdout.replace(/,\w+$/gm, ""), `${HEADER}\n0,0,2,100\n1,1,5,50\n2,4,5,100\n`);
   assert.match(stderr, /size 150,/);
+  assert.equal(planned(readFileSync(path)).stdout, stdout);
 });
 
 test("a long search shows its progress, and ends with its best plan", () => {

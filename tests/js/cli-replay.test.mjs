@@ -110,6 +110,7 @@ test("- is standard input", () => {
 
 test("a recording that was cut short, or is empty, still replays", () => {
   assert.match(replay("tests/samples/trace-v1.trace").stderr, /later events are missing/);
+  assert.match(replay(saved("# tensorheap-trace: 1\na 0 64 1")).stderr, /cut off/);
   assert.equal(figures(saved("# tensorheap-trace: 1\n"))["Peak live"], 0);
 });
 
@@ -127,8 +128,11 @@ test("a trace past 4 GiB uses a 64-bit memory, or says that the engine has none"
 test("a wrong file is refused with its name and the cause", () => {
   assert.match(refusal(saved("a 0 64 0\nf 1\n")), /saved\.trace: line 2: id 1 is freed/);
   assert.match(refusal(saved(Buffer.from("\ufeffs\n", "utf16le"))), /not UTF-8/);
+  assert.match(refusal("docs/images/viewer.png"), /a binary file, not a trace/);
+  assert.match(refusal(saved("<svg>\n<text font-size='1'/></svg>")), /This is not a trace/);
   assert.match(refusal(saved('{"format":')), /starts like JSON but is not/);
   assert.match(refusal("package.json"), /neither a snapshot .* nor a plan/);
+  assert.match(refusal("tests/samples/graph.json"), /a graph.*`tensorheap plan`/);
   assert.match(refusal("tests/samples/snapshot-v1.json"), /is a snapshot, not a trace/);
   assert.match(refusal("missing.trace"), /missing\.trace: .*no such file/);
   assert.match(refusal("traces"), /traces: .*directory/);

@@ -25,6 +25,14 @@ test("the sample of version 1 reads as it always has", () => {
   );
 });
 
+test("a stored snapshot whose binding has all its bytes in the first of two blocks opens", () => {
+  const stored = readFileSync(
+    new URL("../samples/snapshot-v1-pieces.json", import.meta.url),
+    "utf8",
+  );
+  assert.deepEqual(checkedSnapshot(JSON.parse(stored)), JSON.parse(stored));
+});
+
 test("a bad snapshot is refused, with its cause", () => {
   for (const [damage, message] of [
     [(s) => (s.version = 2), /snapshot version 2 is unknown/],

@@ -6,7 +6,8 @@ import { tsImport } from "tsx/esm/api";
 
 const source = (name) => tsImport(`../../pkg-template/formats/${name}.ts`, import.meta.url);
 const { RENTAL_KINDS } = await source("snapshot");
-const { parseTrace, STEP, MAX_TRACE_BYTES } = await source("trace");
+const { readMemoryFile } = await source("read-file");
+const { missingEvents, parseTrace, STEP, MAX_TRACE_BYTES } = await source("trace");
 const { TraceWriter } = await source("trace-writer");
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");
@@ -67,6 +68,36 @@ test("a trace reads the same however it was saved", () => {
   ]) {
     assert.deepEqual(parseTrace(text), parseTrace(clean));
   }
+});
+
+test("a recording that is cut inside a line says so, and never frees or blames wrongly", () => {
+  const writer = new TraceWriter(2 ** 20);
+  writer.session(12, "é");
+  for (let id = 0; id < 103; id++) writer.rent(64, 12, id === 5 ? { label: "é" } : {});
+  for (const id of [102, 10, 1]) writer.free(id);
+  writer.step();
+  const bytes = Buffer.from(writer.text());
+  const whole = parseTrace(writer.text());
+  assert.equal(missingEvents(whole), undefined);
+  for (let length = 1; length < bytes.length; length++) {
+    if (bytes[length - 1] === 10) continue;
+    let trace;
+    try {
+      ({ trace } = readMemoryFile(bytes.subarray(0, length)));
+    } catch (error) {
+      assert.match(error.message, /cut off/, `at ${length}`);
+      continue;
+    }
+    assert.match(missingEvents(trace), /cut off/, `at ${length}`);
+    assert.deepEqual(trace.events, whole.events.subarray(0, trace.events.length));
+    assert.deepEqual(trace.rentals, whole.rentals.slice(0, trace.rentals.length), `at ${length}`);
+  }
+});
+
+test("a trace typed without a last newline opens whole", () => {
+  const typed = "a 1 64 0\na 2 64 0\nf 1";
+  assert.deepEqual(parseTrace(typed), parseTrace(`${typed}\n`));
+  assert.deepEqual([...parseTrace(`# tensorheap-trace: 1\n${typed}`).events], [0, 1, ~0]);
 });
 
 test("a bad trace is refused, with its line and its cause", () => {

@@ -12,13 +12,19 @@ export type {
   SnapshotSession,
 } from "./formats/snapshot.js";
 export type { Recording, RecordOptions } from "./inspect/recording.js";
+export { instantiate, type Instantiated, type InstantiateOptions } from "./kernels/instantiate.js";
 export * from "./plan/index.js";
+export type { AdmitOptions } from "./pool/admission.js";
 export type { Binding } from "./pool/binding.js";
 export type { GroupOptions, Member } from "./pool/contiguous.js";
+export type { FromOptions } from "./pool/from.js";
+export type { PagedCache, PagedOptions } from "./pool/paged.js";
 export type { Pin } from "./pool/pin.js";
 export { createPoolGroup, type PoolGroup } from "./pool/pool-group.js";
 export { createPool, type Pool } from "./pool/pool.js";
+export type { ReadOptions } from "./pool/read-from.js";
 export type { Region } from "./pool/region.js";
 export type { AcquireOptions, Session, SessionOptions, SessionStats } from "./pool/session.js";
 export type { Tensor } from "./pool/tensor.js";
 export { viewOf, type TensorRef } from "./pool/view-of.js";
+export type { DataSource } from "./sources/data.js";

@@ -1,7 +1,10 @@
 import { invalid } from "./errors.js";
 import { describe } from "./text.js";
 
-/** The typed array of each element type. 16-bit floats are their bits, in every engine. */
+/**
+ * The typed array of each element type. Floats of 16 and 8 bits are their bits, in every engine.
+ * 4-bit integers are two to a byte, the first in the low half, as in ONNX.
+ */
 export interface DataOf {
   float32: Float32Array;
   float64: Float64Array;
@@ -16,6 +19,10 @@ export interface DataOf {
   int64: BigInt64Array;
   uint64: BigUint64Array;
   bool: Uint8Array;
+  int4: Uint8Array;
+  uint4: Uint8Array;
+  float8e4m3fn: Uint8Array;
+  float8e5m2: Uint8Array;
 }
 
 /** An element type, by ONNX Runtime's name. */
@@ -25,7 +32,12 @@ export type TypedArray = DataOf[DType];
 
 export interface ElementType {
   readonly dtype: DType;
+  /** The size of one entry of its typed array, and so its alignment. See `byteLengthOf`. */
   readonly bytes: number;
+  /** Whether two elements share each entry. */
+  readonly isPacked: boolean;
+  /** Tells it from the other types in a hash. */
+  readonly index: number;
   readonly View: new (buffer: ArrayBufferLike, byteOffset: number, length: number) => TypedArray;
 }
 
@@ -45,20 +57,33 @@ const VIEWS = {
   int64: BigInt64Array,
   uint64: BigUint64Array,
   bool: Uint8Array,
+  int4: Uint8Array,
+  uint4: Uint8Array,
+  float8e4m3fn: Uint8Array,
+  float8e5m2: Uint8Array,
 };
 
 const TYPES = new Map<unknown, ElementType>(
-  Object.entries(VIEWS).map(([dtype, View]) => [
+  Object.entries(VIEWS).map(([dtype, View], index) => [
     dtype,
-    { dtype: dtype as DType, bytes: View.BYTES_PER_ELEMENT, View },
+    {
+      dtype: dtype as DType,
+      bytes: View.BYTES_PER_ELEMENT,
+      isPacked: dtype.endsWith("int4"),
+      View,
+      index,
+    },
   ]),
 );
 
 const [FLOAT32, UINT8] = [TYPES.get("float32"), TYPES.get("uint8")] as [ElementType, ElementType];
+let recent = FLOAT32;
 
 export function elementType(dtype: unknown): ElementType {
-  // A look-up costs a tenth of a rental, and these two comparisons next to nothing.
-  return dtype === "float32" ? FLOAT32 : dtype === "uint8" ? UINT8 : lookUp(dtype);
+  // A look-up costs a tenth of a rental, and these comparisons next to nothing.
+  if (dtype === "float32") return FLOAT32;
+  if (dtype === "uint8") return UINT8;
+  return dtype === recent.dtype ? recent : (recent = lookUp(dtype));
 }
 
 function lookUp(dtype: unknown): ElementType {
@@ -99,4 +124,18 @@ export function elementCount(shape: Shape): number {
   for (let axis = 0; axis < shape.length; axis++) count *= shape[axis] as number;
   // An overflow to Infinity times a zero dimension is NaN; the tensor is empty.
   return count > 0 ? count : 0;
+}
+
+/** The typed array's length for `length` elements. An odd 4-bit one leaves half a byte unused. */
+export function arrayLengthOf(type: ElementType, length: number): number {
+  return type.isPacked ? Math.ceil(length / 2) : length;
+}
+
+export function byteLengthOf(type: ElementType, length: number): number {
+  return arrayLengthOf(type, length) * type.bytes;
+}
+
+/** The number of elements in `bytes`. It is fractional if they hold no whole number. */
+export function lengthIn(type: ElementType, bytes: number): number {
+  return type.isPacked ? 2 * bytes : bytes / type.bytes;
 }

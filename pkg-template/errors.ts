@@ -8,6 +8,8 @@ export type ErrorCode =
   | "UNKNOWN_POINTER"
   | "GUARD_CORRUPTED"
   | "PLAN_DOES_NOT_FIT"
+  | "READ_FAILED"
+  | "WORKER_FAILED"
   | "UNSUPPORTED";
 
 /** The facts that an error carries beside its code. */

@@ -1,6 +1,16 @@
 import base64 from "#wasm-base64";
+import { plan as planBuffers, planGraph as planOps } from "./plan/index.js";
+import { withInlinedPlanner } from "./wasm/inlined-planner.js";
 import { startLazilyWith } from "./wasm/module.js";
+import { fromBase64 } from "./wasm/text.js";
 
-startLazilyWith(() => Uint8Array.from(atob(base64), (char) => char.charCodeAt(0)));
+startLazilyWith(() => fromBase64(base64));
 
 export * from "./api.js";
+
+// These are the functions of api.js. The calls are marked as pure, so a bundler that finds neither
+// in use drops them, and the planner's module with them.
+/** @internal */
+export const plan = /* @__PURE__ */ withInlinedPlanner(planBuffers);
+/** @internal */
+export const planGraph = /* @__PURE__ */ withInlinedPlanner(planOps);

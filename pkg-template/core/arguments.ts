@@ -6,7 +6,7 @@
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 
-const MAX_LABEL_LENGTH = 1024;
+export const MAX_LABEL_LENGTH = 1024;
 const MAX_COUNT = 2 ** 32 - 1;
 
 /** Options of any rental. */
@@ -19,35 +19,46 @@ export interface RentOptions {
   guard?: boolean | undefined;
 }
 
-/** The flags of `src/bindings/pool.rs`. */
-export const GUARD = 1;
-export const ZEROED = 2;
-
 export interface Wishes {
   readonly label: string | undefined;
   readonly alignment: number;
-  readonly flags: number;
+  readonly guard: boolean;
+  readonly zeroed: boolean;
 }
 
-const NO_WISHES: Wishes = { label: undefined, alignment: 64, flags: 0 };
+const NO_WISHES: Wishes = { label: undefined, alignment: 64, guard: false, zeroed: false };
 
 export const RENT_OPTIONS = ["label", "alignment", "guard"];
 
 export function checkedWishes(options: unknown, known = RENT_OPTIONS): Wishes {
   if (options === undefined) return NO_WISHES;
   const { label, alignment = 64, guard } = checkedOptions(options, known);
-  const isPowerOfTwo =
-    typeof alignment === "number" &&
-    alignment >= 1 &&
-    2 ** Math.round(Math.log2(alignment)) === alignment;
-  if (!isPowerOfTwo || alignment > 2 ** 36) {
-    throw invalid(`alignment must be a power of two, at most 2^36; got ${describe(alignment)}`);
-  }
   return {
     label: checkedLabel(label),
-    alignment: Math.max(alignment, 64),
-    flags: checkedFlag(guard, "guard") ? GUARD : 0,
+    alignment: alignment === 64 ? 64 : checkedAlignment(alignment),
+    guard: checkedFlag(guard, "guard"),
+    zeroed: false,
   };
+}
+
+function checkedAlignment(value: unknown): number {
+  const isPowerOfTwo =
+    typeof value === "number" && value >= 1 && 2 ** Math.round(Math.log2(value)) === value;
+  if (isPowerOfTwo && value <= 2 ** 36) return Math.max(value, 64);
+  throw invalid(`alignment must be a power of two, at most 2^36; got ${describe(value)}`);
+}
+
+/**
+ * The label, if `options` are well formed and ask for nothing else; otherwise `false`, and the
+ * caller goes on to `checkedWishes`. That takes longer than all the rest of a rental.
+ */
+export function labelAlone(options: unknown): string | undefined | false {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) return false;
+  for (const name in options) if (name !== "label") return false;
+  const { label, alignment, guard } = options as Record<string, unknown>;
+  if (alignment !== undefined || guard !== undefined) return false;
+  if (label === undefined) return label;
+  return typeof label === "string" && label.length <= MAX_LABEL_LENGTH && label;
 }
 
 export function checkedFields(value: unknown, name: string): Record<string, unknown> {

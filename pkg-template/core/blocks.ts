@@ -1,5 +1,6 @@
 /** Receives the ledger's listings (`Visitor` of `src/bindings/host.rs`). */
-import { RENTAL_KINDS, type RentalKind } from "../formats/snapshot.js";
+import { Kind } from "#glue";
+import type { RentalKind } from "../formats/snapshot.js";
 
 /** One stretch of a rental. Only a binding that was bound in pieces has several. */
 export interface RentedBlock {
@@ -18,33 +19,44 @@ export interface RentedBlock {
   noted: boolean;
 }
 
+const KIND_NAMES: RentalKind[] = [];
+
+function nameOf(kind: Kind): RentalKind {
+  const name = Kind[kind].toLowerCase() as Lowercase<keyof typeof Kind>;
+  // A new kind would break older readers of snapshots and traces, and these two need none.
+  return name === "page" || name === "holder" ? "tensor" : name;
+}
+
 /** `visit` runs inside a call to the module, and so must not call it. */
 export function rentalVisitor(visit: (block: RentedBlock) => void): object {
   return {
     rented(
       id: number,
       slot: number,
-      kind: number,
+      kind: Kind,
       address: number,
       size: number,
       bytes: number,
       refCount: number,
       alignment: number,
-      flags: number,
+      isFirst: boolean,
+      pinned: boolean,
+      guarded: boolean,
+      noted: boolean,
     ): void {
       visit({
         id,
         slot,
-        kind: RENTAL_KINDS[kind] ?? "tensor",
+        kind: (KIND_NAMES[kind] ??= nameOf(kind)),
         address,
         size,
         bytes,
         refCount,
         alignment,
-        isFirst: (flags & 1) !== 0,
-        pinned: (flags & 2) !== 0,
-        guarded: (flags & 4) !== 0,
-        noted: (flags & 8) !== 0,
+        isFirst,
+        pinned,
+        guarded,
+        noted,
       });
     },
   };

@@ -2,7 +2,6 @@
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 import type { Core, Owner } from "./core.js";
-import { failure } from "./failures.js";
 import "./symbols.js";
 
 /** Anything that a session can adopt, such as another runtime's tensor. */
@@ -40,16 +39,25 @@ function releaseRentals(owner: Owner): void {
   const { core } = owner;
   // An adopted resource may have disposed of the pool.
   if (core.disposed) return;
-  const intact = core.raw.closeSession(owner.slot);
-  owner.closed = true;
-  core.owners.delete(owner.id);
-  const error = intact ? undefined : failure(owner);
-  for (const watcher of core.watchers) watcher.closed?.(owner);
-  if (error) throw error;
+  core.gateway.change(
+    owner,
+    (raw) => raw.closeSession(owner.slot),
+    0,
+    () => {
+      owner.closed = true;
+      owner.stopListening?.();
+      core.owners.delete(owner.id);
+      for (const watcher of core.watchers) watcher.closed?.(owner);
+    },
+  );
 }
 
 export function close(owner: Owner, site: string | undefined): void {
-  if (owner.closing) return;
+  if (owner.closing) {
+    if (owner.cancellation?.errors.length) throw owner.cancellation.errors.pop();
+    return;
+  }
+  owner.core.gateway.checkReady();
   owner.closing = true;
   owner.closeSite = site;
   if (owner.adopted === undefined) releaseRentals(owner);
@@ -59,6 +67,7 @@ export function close(owner: Owner, site: string | undefined): void {
 /** Closes every session, newest first, and drops the memory. */
 export function closeAll(core: Core, site: string | undefined): void {
   if (core.root.closing) return;
+  core.gateway.checkReady();
   const owners = [...core.owners.values()].reverse();
   // All are marked first, so that a resource's dispose() cannot open a session that is then missed.
   for (const owner of owners) {

@@ -2,12 +2,13 @@
  * The state behind a pool's handles. Every decision about bytes is the wasm module's; this side
  * knows which handles are alive, and keeps the text (labels, call sites) that goes with them.
  */
-import type { RawPool } from "#glue";
 import { TensorHeapError } from "../errors.js";
+import type { PoolStats } from "../formats/snapshot.js";
 import { quote } from "../text.js";
 import { rentalVisitor, type RentedBlock } from "./blocks.js";
-import type { FreeListener, Host } from "./host.js";
-import type { Settings } from "./settings.js";
+import { Gateway } from "./gateway.js";
+import { Host, type FreeListener } from "./host.js";
+import { memoryFor, type Settings } from "./settings.js";
 import { callSite, siteLines, type Entry } from "./sites.js";
 
 /** The text that goes with a rental. */
@@ -21,9 +22,16 @@ export interface Note {
 /** Follows what happens in a pool. While there is one, the fast paths are off. */
 export interface Watcher extends FreeListener {
   rented?(id: number, owner: Owner, label: string | undefined): void;
-  /** A rental has changed hands. */
-  moved?(): void;
+  /** The ledger has changed, in any way. */
+  changed?(): void;
   closed?(owner: Owner): void;
+}
+
+/** What is known of a session that its signal has closed. */
+export interface Cancellation {
+  readonly reason: unknown;
+  /** What closing threw, until `close()` has passed it on. */
+  readonly errors: unknown[];
 }
 
 /** A session's state. */
@@ -38,6 +46,9 @@ export class Owner {
   closing = false;
   closed = false;
   closeSite: string | undefined = undefined;
+  cancellation: Cancellation | undefined = undefined;
+  /** Set if it has a signal. */
+  stopListening: (() => void) | undefined = undefined;
   adopted: Set<object> | undefined = undefined;
   /** The caller's `Session`, or a weak reference to it. */
   handle: object | undefined = undefined;
@@ -61,9 +72,11 @@ export class Owner {
 
   closedError(): TensorHeapError {
     if (this.core.disposed) return poolDisposed();
+    const how = this.cancellation ? "was cancelled, and is closed" : "is closed";
     return new TensorHeapError(
       "SESSION_CLOSED",
-      `${this.name} is closed${siteLines("closed", this.closeSite)}`,
+      `${this.name} ${how}${siteLines("closed", this.closeSite)}`,
+      { cause: this.cancellation?.reason },
     );
   }
 }
@@ -86,19 +99,16 @@ export class Lease implements Scope {
   declare ended: boolean;
   declare endSite: string | undefined;
   declare note: Note | undefined;
-  /** Views that have not been released. */
-  declare viewCount: number;
-  /** The data's address, or -1 if the ledger must be asked. */
-  declare ptr: number;
+  /** The references that its views hold. */
+  declare viewReferences: number;
 
-  constructor(id: number, owner: Owner, note: Note | undefined, ptr = -1) {
+  constructor(id: number, owner: Owner, note: Note | undefined) {
     this.id = id;
     this.owner = owner;
     this.ended = false;
     this.endSite = undefined;
     this.note = note;
-    this.viewCount = 0;
-    this.ptr = ptr;
+    this.viewReferences = 0;
   }
 
   get isDead(): boolean {
@@ -112,30 +122,32 @@ export function poolDisposed(): TensorHeapError {
 
 export class Core implements FreeListener {
   /** These two are gone once the pool is disposed; by then every handle is dead. */
-  raw: RawPool;
+  gateway: Gateway;
   host: Host;
   readonly maxBytes: number;
   readonly compacts: boolean;
   readonly debug: boolean;
-  /** For the calls of `src/bindings/quick.rs`, which must not get it once the pool is disposed. */
+  readonly isMemory64: boolean;
+  /** The gateway's, one look-up nearer to the quick calls. */
   readonly address: number;
   disposed = false;
   /** Open sessions by id, oldest first, starting with the root. */
   readonly owners = new Map<number, Owner>();
   readonly root: Owner;
   lastSessionId = 0;
-  /** By ledger id. An entry is stale unless the ledger marks that rental as noted. */
-  readonly notes = new Map<number, Note>();
+  /** By ledger id, and stale unless the ledger marks that rental as noted. A string is a label. */
+  readonly notes: (Note | string | undefined)[] = [];
   readonly watchers = new Set<Watcher>();
   onDrop: (() => void) | undefined = undefined;
 
-  constructor(raw: RawPool, host: Host, settings: Settings) {
-    this.raw = raw;
-    this.host = host;
+  constructor(settings: Settings) {
+    this.host = new Host(memoryFor(settings), settings.memory64, settings.compact);
+    this.gateway = new Gateway(this.host, settings);
     this.maxBytes = settings.maxBytes;
     this.compacts = settings.compact;
     this.debug = settings.debug;
-    this.address = raw.address();
+    this.isMemory64 = settings.memory64;
+    this.address = this.gateway.address;
     this.root = new Owner(this, 0, 0);
     this.owners.set(0, this.root);
   }
@@ -148,42 +160,52 @@ export class Core implements FreeListener {
     return this.debug ? callSite(entry) : undefined;
   }
 
+  stats(): PoolStats {
+    return this.gateway.call((raw) => raw.stats() as PoolStats);
+  }
+
   watch(watcher: Watcher, on: boolean): void {
+    if (!this.disposed) {
+      const watched = on || this.watchers.size > Number(this.watchers.has(watcher));
+      this.gateway.call((raw) => raw.observe(watched));
+      this.host.listener = watched ? this : undefined;
+    }
     if (on) this.watchers.add(watcher);
     else this.watchers.delete(watcher);
-    if (this.disposed) return;
-    const watched = this.watchers.size > 0;
-    this.host.listener = watched ? new WeakRef(this) : undefined;
-    this.raw.observe(watched);
   }
 
   freed(id: number): void {
     for (const watcher of this.watchers) watcher.freed(id);
   }
 
+  changed(): void {
+    if (this.watchers.size > 0) for (const watcher of this.watchers) watcher.changed?.();
+  }
+
   keepNote(id: number, note: Note): void {
-    this.notes.set(id, note);
-    this.raw.markNoted(id);
+    this.notes[id] = note;
+    this.gateway.call((raw) => raw.markNoted(id));
   }
 
   noteOf(block: Pick<RentedBlock, "id" | "noted">): Note | undefined {
-    return block.noted ? this.notes.get(block.id) : undefined;
+    const note = block.noted ? this.notes[block.id] : undefined;
+    return typeof note === "string" ? { label: note, site: undefined } : note;
   }
 
   /** Visits a session's newest `most` rentals; with no session, those that only a pin holds. */
   visit(owner: Owner | undefined, visit: (block: RentedBlock) => void, most = 2 ** 32 - 1): void {
-    this.raw.visitSession(owner?.slot ?? -1, most, rentalVisitor(visit));
+    this.gateway.call((raw) => raw.visitSession(owner?.slot ?? -1, most, rentalVisitor(visit)));
   }
 
   /** Lets go of the bookkeeping and the memory. */
   drop(): void {
     this.disposed = true;
     for (const owner of this.owners.values()) owner.closed = true;
-    this.raw.free();
+    this.gateway.close();
     this.host.views.clear();
-    this.raw = this.host = undefined as never;
+    this.gateway = this.host = undefined as never;
     this.owners.clear();
-    this.notes.clear();
+    this.notes.length = 0;
     this.onDrop?.();
   }
 }

@@ -2,28 +2,25 @@
 import { invalid, TensorHeapError } from "../errors.js";
 import { quote } from "../text.js";
 import type { Core, Lease, Note, Owner, Scope } from "./core.js";
-import type { Damage } from "./host.js";
 import { outOfMemory } from "./out-of-memory.js";
+import type { Damage, Failure } from "./port.js";
 import { siteLines } from "./sites.js";
 
-/** The error for the call that just failed. */
-export function failure(owner: Owner, requestedBytes = 0): TensorHeapError {
-  const { core } = owner;
-  const reported = core.host.failure;
+export function errorFor(reported: Failure, owner: Owner, requestedBytes: number): TensorHeapError {
   switch (reported.kind) {
     case "refusal":
       return invalid(reported.why);
     case "shortage":
       return outOfMemory(owner, requestedBytes, reported);
     case "damage":
-      return guardCorrupted(core, reported);
+      return guardCorrupted(owner.core, reported);
     case "unknown pointer":
       return new TensorHeapError("UNKNOWN_POINTER", "the address is not that of a live malloc");
   }
 }
 
 function guardCorrupted(core: Core, { id, ptr, bytes, offset }: Damage): TensorHeapError {
-  const rental = core.noteOf({ id, noted: core.raw.isNoted(id) });
+  const rental = core.noteOf({ id, noted: core.gateway.call((raw) => raw.isNoted(id)) });
   const item = rental?.items?.get(ptr);
   const { label, site } = (item?.bytes === bytes ? item : rental) ?? {};
   const side = offset < 0 ? "before" : "after";
@@ -48,6 +45,13 @@ export function useAfterRelease(
 ): TensorHeapError {
   const { owner } = lease;
   const ended: Scope | undefined = scope?.ended ? scope : lease.ended ? lease : undefined;
+  if (owner.cancellation && !ended) {
+    return new TensorHeapError(
+      "USE_AFTER_RELEASE",
+      `${nameOf(what, note?.label)} was released when ${owner.name} was cancelled${siteLines("rented", note?.site)}`,
+      { cause: owner.cancellation.reason },
+    );
+  }
   const how = ended
     ? (ended.how ?? "")
     : owner.core.disposed

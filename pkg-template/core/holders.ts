@@ -25,7 +25,6 @@ export function holdingsOf(core: Core, owner: Owner | undefined, most?: number):
   core.visit(
     owner,
     (block) => {
-      if (!block.isFirst) return;
       const { label, site } = core.noteOf(block) ?? {};
       let bySite = byLabel.get(label);
       if (bySite === undefined) byLabel.set(label, (bySite = new Map<string | undefined, Leak>()));
@@ -42,7 +41,7 @@ export function holdingsOf(core: Core, owner: Owner | undefined, most?: number):
         bySite.set(site, leak);
         leaks.push(leak);
       }
-      leak.count += 1;
+      leak.count += Number(block.isFirst);
       leak.bytes += block.bytes;
     },
     most,

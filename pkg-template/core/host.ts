@@ -1,46 +1,18 @@
 import { bufferReaching, growMemory, PAGE_BYTES } from "./memories.js";
 import { Views } from "./views.js";
 
-/** `Limit` of `src/error.rs`, in order. */
-const LIMITS = ["pool", "session", "region", "rentals", "sessions", "bookkeeping"] as const;
-
-export interface Shortage {
-  kind: "shortage";
-  limit: (typeof LIMITS)[number];
-  liveBytes: number;
-  largestFreeBytes: number;
-  maxBytes: number;
-}
-
-export interface Damage {
-  kind: "damage";
-  id: number;
-  ptr: number;
-  bytes: number;
-  offset: number;
-}
-
-export type Failure =
-  Shortage | Damage | { kind: "refusal"; why: string } | { kind: "unknown pointer" };
-
 export interface FreeListener {
   freed(id: number): void;
 }
 
 const NOTHING = new Float64Array(0);
 
-/**
- * A pool's memory as the wasm module sees it (`src/bindings/host.rs`), and the receiver of its
- * errors. The module holds this object for as long as the pool's bookkeeping exists, so nothing
- * here may keep the pool alive. Nothing here may call the module either.
- */
+/** A pool's memory, and the typed arrays over it. */
 export class Host {
-  /** Why the last failing call failed. */
-  failure: Failure = { kind: "unknown pointer" };
-  /** What the memory threw when it last refused to grow. */
-  growError: unknown;
   readonly views = new Views();
-  listener: WeakRef<FreeListener> | undefined;
+  listener: FreeListener | undefined = undefined;
+  /** An address that was learnt at another count may be out of date. */
+  moveCount = 0;
   readonly memory: WebAssembly.Memory;
   readonly #is64: boolean;
   readonly #detachesOnMove: boolean;
@@ -50,6 +22,7 @@ export class Host {
   #buffer: ArrayBufferLike = NOTHING.buffer;
   /** Spans `#buffer`. Its length, 0 once that is detached, is far cheaper than `memory.buffer`. */
   #probe: Float64Array<ArrayBufferLike> = NOTHING;
+  #words: DataView<ArrayBufferLike> = new DataView(NOTHING.buffer);
 
   constructor(memory: WebAssembly.Memory, is64: boolean, detachesOnMove: boolean) {
     this.memory = memory;
@@ -62,6 +35,7 @@ export class Host {
     if (this.#probe.length * 8 < endByte) {
       this.#buffer = bufferReaching(this.memory, endByte);
       this.#probe = new Float64Array(this.#buffer);
+      this.#words = new DataView(this.#buffer);
       this.#pastBuffers.add(this.#buffer);
     }
     return this.#buffer;
@@ -76,12 +50,25 @@ export class Host {
     return new Uint8Array(this.buffer(offset + length), offset, length);
   }
 
+  writeWord(offset: number, word: number): void {
+    this.buffer(offset + 4);
+    this.#words.setUint32(offset, word, true);
+  }
+
+  get probe(): Float64Array<ArrayBufferLike> {
+    return this.#probe;
+  }
+
   /** After a call that may have compacted: makes sure that no old view aliases another tensor. */
   detachIfMoved(): void {
     if (!this.#moved) return;
     this.#moved = false;
-    growMemory(this.memory, 0, this.#is64);
-    // A buffer that the caller made resizable is never detached. At least `data` stays right.
+    try {
+      this.grow(0);
+    } catch {
+      // The caller's wrapper of `grow` threw. The tensors have moved all the same.
+    }
+    // Nor is a buffer detached that the caller made resizable. At least `data` stays right.
     if (this.#probe.length > 0) this.views.clear();
   }
 
@@ -90,53 +77,15 @@ export class Host {
   }
 
   grow(pages: number): number {
-    this.growError = undefined;
-    try {
-      return growMemory(this.memory, pages, this.#is64);
-    } catch (error) {
-      this.growError = error;
-      return -1;
-    }
-  }
-
-  fill(offset: number, length: number, byte: number): void {
-    this.bytes(offset, length).fill(byte);
+    return growMemory(this.memory, pages, this.#is64);
   }
 
   copy(source: number, length: number, target: number): void {
     const start = Math.min(source, target);
     const both = this.bytes(start, Math.abs(source - target) + length);
     both.copyWithin(target - start, source - start, source - start + length);
-    this.#moved = this.#detachesOnMove;
-  }
-
-  read(offset: number, into: Uint8Array): void {
-    into.set(this.bytes(offset, into.length));
-  }
-
-  freed(id: number): void {
-    this.listener?.deref()?.freed(id);
-  }
-
-  refused(why: string): void {
-    this.failure = { kind: "refusal", why };
-  }
-
-  ranOut(limit: number, liveBytes: number, largestFreeBytes: number, maxBytes: number): void {
-    this.failure = {
-      kind: "shortage",
-      limit: LIMITS[limit] ?? "pool",
-      liveBytes,
-      largestFreeBytes,
-      maxBytes,
-    };
-  }
-
-  damaged(id: number, ptr: number, bytes: number, offset: number): void {
-    this.failure = { kind: "damage", id, ptr, bytes, offset };
-  }
-
-  unknownPointer(): void {
-    this.failure = { kind: "unknown pointer" };
+    if (!this.#detachesOnMove) return;
+    this.#moved = true;
+    this.moveCount += 1;
   }
 }

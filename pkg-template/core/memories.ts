@@ -52,12 +52,16 @@ export function bufferReaching(memory: WebAssembly.Memory, endByte: number): Arr
 
 export function createMemory(
   initialPages: number,
-  maxPages: number,
+  maxPages: number | undefined,
   shared: boolean,
   is64: boolean,
 ): WebAssembly.Memory {
-  const descriptor = is64
-    ? { address: "i64", initial: BigInt(initialPages), maximum: BigInt(maxPages), shared }
-    : { initial: initialPages, maximum: maxPages, shared };
+  const count = is64 ? BigInt : Number;
+  const descriptor = {
+    address: is64 ? "i64" : "i32",
+    initial: count(initialPages),
+    ...(maxPages !== undefined && { maximum: count(maxPages) }),
+    shared,
+  };
   return new WebAssembly.Memory(descriptor as WebAssembly.MemoryDescriptor);
 }

@@ -48,7 +48,7 @@ export interface Settings {
   readonly debug: boolean;
 }
 
-const OPTIONS: (keyof PoolOptions)[] = [
+export const POOL_OPTIONS: (keyof PoolOptions)[] = [
   "maxBytes",
   "initialBytes",
   "shared",
@@ -66,7 +66,7 @@ function roundUp(bytes: number, unitBytes: number): number {
 
 export function checkedSettings(options: unknown): Settings {
   const { maxBytes, initialBytes, shared, memory64, memory, heapBase, heapEnd, compact, debug } =
-    checkedOptions(options, OPTIONS);
+    checkedOptions(options, POOL_OPTIONS);
   if (memory !== undefined && !isMemory(memory)) {
     throw invalid(`memory must be a WebAssembly.Memory; got ${describe(memory)}`);
   }
@@ -142,7 +142,7 @@ export function memoryFor(settings: Settings): WebAssembly.Memory {
     if (cause instanceof TypeError && (memory64 || shared)) {
       throw unsupported(
         memory64
-          ? "a 64-bit memory, as Node 26 and current browsers can. Without memory64, createPoolGroup gets past 4 GiB"
+          ? "a 64-bit memory, as Node 24 or later, Chromium and Firefox can. Without memory64, createPoolGroup gets past 4 GiB"
           : "a shared memory",
         cause,
       );

@@ -1,6 +1,9 @@
 import { inert } from "../text.js";
 
-/** A public method. Its frame and the package's frames above it are left out of a call site. */
+/**
+ * A public method. Its frame and the package's frames above it are left out of a call site. That
+ * frame must still exist, and JavaScriptCore drops it at `return f()`: give such an `f` the site.
+ */
 export type Entry = (...args: never[]) => unknown;
 
 /** The nearest caller is often a helper, so a few more are kept. */
@@ -18,10 +21,14 @@ function stackAbove(entry: Entry): unknown {
   const limit = control.stackTraceLimit;
   // `Reflect.set` does not throw where the built-ins are frozen.
   Reflect.set(control, "stackTraceLimit", CAPTURED_FRAMES);
-  const holder = new Error();
-  control.captureStackTrace?.(holder, entry);
-  Reflect.set(control, "stackTraceLimit", limit);
-  return holder.stack;
+  try {
+    // JavaScriptCore leaves an `Error`'s own stack as it is.
+    const holder: { stack?: unknown } = control.captureStackTrace ? {} : new Error();
+    control.captureStackTrace?.(holder, entry);
+    return holder.stack;
+  } finally {
+    Reflect.set(control, "stackTraceLimit", limit);
+  }
 }
 
 /** The app's frames that led to `entry`, nearest first and one a line; failing that, libraries'. */

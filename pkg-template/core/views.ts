@@ -1,70 +1,73 @@
-import type { ElementType, TypedArray } from "../dtypes.js";
+import { arrayLengthOf, type ElementType, type TypedArray } from "../dtypes.js";
+
+type Probe = Float64Array<ArrayBufferLike>;
 
 interface Buffers {
   buffer(endByte: number): ArrayBufferLike;
+  /** Spans the buffer that was last given. */
+  readonly probe: Probe;
 }
 
-const EMPTY = new Uint8Array(0);
+const EMPTY = new Float64Array(0);
 
-/** A typed array that the pool can take back. Then, or once detached, `array` has length 0. */
-export class View {
-  array: TypedArray;
-  readonly ptr: number;
-  readonly type: ElementType | undefined;
-
-  constructor(array: TypedArray, ptr: number, type: ElementType | undefined) {
-    this.array = array;
-    this.ptr = ptr;
-    this.type = type;
-  }
+/** Holds one typed array after another. */
+export class Slot {
+  array: TypedArray = EMPTY;
+  /**
+   * Has length 0 once `array` is detached or dropped. Asking `array` itself gets slow as soon as a
+   * program uses several element types. V8 tests a length for truth sooner than it compares one.
+   */
+  probe: Probe = EMPTY;
+  /** Rises whenever `array` is replaced. */
+  version = 0;
+  ptr = 0;
+  type: ElementType | undefined = undefined;
+  length = 0;
 }
 
-export const NO_VIEW = new View(EMPTY, 0, undefined);
+export const NO_SLOT = new Slot();
 
-const KEPT_VIEWS = 1024;
-const HINT_BITS = 11;
+/** `slotFor` keeps 11 bits of its hash. */
+const SLOT_COUNT = 2 ** 11;
 
 /**
- * The typed arrays that a pool has made lately.
+ * The typed arrays that a pool has made lately, by place, type and length.
  *
- * Tensors reach theirs only through a `View`, for two reasons. Any typed array keeps the whole
+ * Tensors reach theirs only through a `Slot`, for two reasons. Any typed array keeps the whole
  * memory alive, so a disposed pool must be able to take them from dead handles. And making one is
  * the dearest part of a rental, while models rent the same places over and over.
  */
 export class Views {
-  /** A ring of all views that still hold an array. */
-  #kept: View[] = [];
-  #oldest = 0;
-  /** By a hash of place and size: the view that was last made for them. */
-  #hints: View[] = [];
+  #slots: Slot[] = [];
 
-  get(host: Buffers, ptr: number, type: ElementType, length: number): View {
-    const hint =
-      Math.imul((ptr >>> 6) + Math.imul(length, 0x85ebca6b), 0x9e3779b9) >>> (32 - HINT_BITS);
-    const known = this.#hints[hint];
-    if (known?.ptr === ptr && known.type === type && known.array.length === length && length > 0) {
-      return known;
-    }
-    const array = new type.View(host.buffer(ptr + length * type.bytes), ptr, length);
-    return this.#keep(hint, new View(array, ptr, type));
-  }
-
-  #keep(hint: number, view: View): View {
-    if (this.#kept.length < KEPT_VIEWS) {
-      if (this.#kept.length === 0) this.#hints = new Array<View>(2 ** HINT_BITS).fill(NO_VIEW);
-      this.#kept.push(view);
-    } else {
-      (this.#kept[this.#oldest] as View).array = EMPTY;
-      this.#kept[this.#oldest] = view;
-      this.#oldest = (this.#oldest + 1) % KEPT_VIEWS;
-    }
-    this.#hints[hint] = view;
-    return view;
+  /**
+   * The slot that now has the array for these elements. A tensor that has lost its slot passes that
+   * slot's version as `salt`, so that two tensors do not take one slot from each other for ever.
+   */
+  slotFor(memory: Buffers, ptr: number, type: ElementType, length: number, salt: number): Slot {
+    const key = (ptr >>> 6) + Math.imul(length, 0x85ebca6b) + type.index + salt;
+    const index = Math.imul(key, 0x9e3779b9) >>> 21;
+    const slot = this.#slots[index];
+    const isSame =
+      slot !== undefined && slot.ptr === ptr && slot.type === type && slot.length === length;
+    return isSame && slot.probe.length ? slot : this.#fill(index, memory, ptr, type, length);
   }
 
   clear(): void {
-    for (const view of this.#kept) view.array = EMPTY;
-    this.#kept = [];
-    this.#hints = [];
+    for (const slot of this.#slots) slot.array = slot.probe = EMPTY;
+  }
+
+  #fill(index: number, memory: Buffers, ptr: number, type: ElementType, length: number): Slot {
+    if (this.#slots.length === 0) this.#slots = new Array<Slot>(SLOT_COUNT).fill(NO_SLOT);
+    if (this.#slots[index] === NO_SLOT) this.#slots[index] = new Slot();
+    const slot = this.#slots[index] as Slot;
+    const entries = arrayLengthOf(type, length);
+    slot.array = new type.View(memory.buffer(ptr + entries * type.bytes), ptr, entries);
+    slot.probe = memory.probe;
+    slot.version += 1;
+    slot.ptr = ptr;
+    slot.type = type;
+    slot.length = length;
+    return slot;
   }
 }

@@ -1,171 +1,219 @@
-/** The queue behind `acquire`. */
-import type { PoolStats } from "../formats/snapshot.js";
-import {
-  poolDisposed,
-  type Core,
-  type Lease,
-  type Note,
-  type Owner,
-  type Watcher,
-} from "./core.js";
-import { failure } from "./failures.js";
-import type { Shortage } from "./host.js";
+/** The queue behind `acquire` and `admit`. */
+import { Limit } from "#glue";
+import type { TensorHeapError } from "../errors.js";
+import { poolDisposed, type Core, type Owner, type Watcher } from "./core.js";
+import { errorFor } from "./failures.js";
+import { Grants, type Grant } from "./grants.js";
 import { outOfMemory } from "./out-of-memory.js";
-import { leaseFor } from "./rentals.js";
+import type { Failure } from "./port.js";
+import { Ranking } from "./ranking.js";
+import type { Request } from "./rentals.js";
+import { onAbort } from "./signals.js";
 
-export interface Wanted {
-  readonly owner: Owner;
+export interface Wanted<G extends Grant> {
+  /** The session that waits, if there is one yet. */
+  readonly owner: Owner | undefined;
+  /** As requested, for errors. */
   readonly bytes: number;
-  /** The least that the rental can take of a budget. */
-  readonly leastBytes: number;
-  readonly note: Note | undefined;
   readonly signal: AbortSignal | undefined;
-  /** Calls the module, and returns the rental's id or 0. */
-  attempt(): number;
+  /** Fails if no release could make room, and else returns the least heap that it needs. */
+  readonly check: Request;
+  /** Takes the room, or fails for now. */
+  readonly request: Request;
+  /** Takes up what `request` returned. */
+  grant(id: number): G;
 }
 
-interface Waiter extends Wanted {
-  resolve(lease: Lease): void;
+interface Waiter {
+  readonly wanted: Wanted<Grant>;
+  /** Rises with each that joins. */
+  readonly turn: number;
+  isWaiting: boolean;
+  stopListening: (() => void) | undefined;
+  resolve(grant: Grant): void;
   reject(reason: unknown): void;
-  onAbort(): void;
 }
+
+const DEADLOCK =
+  "every session that holds a grant is waiting for another, so the newest gives up: ";
 
 const queues = new WeakMap<Core, Queue>();
 
-/** A promise of the rental, first come first served. */
-export function acquire(wanted: Wanted): Promise<Lease> {
-  const { owner, bytes, signal } = wanted;
-  const { core } = owner;
-  owner.checkOpen();
-  signal?.throwIfAborted();
-  // What can never be granted is refused now, not when its turn comes.
-  const sessionBytes = core.raw.sessionUsedBytes(owner.slot) + wanted.leastBytes;
-  const isOverBudget = sessionBytes > (owner.maxBytes ?? Infinity);
-  if (isOverBudget || wanted.leastBytes > core.maxBytes) {
-    const stats = core.raw.stats() as PoolStats;
-    const { liveBytes } = isOverBudget ? (core.raw.sessionStats(owner.slot) as PoolStats) : stats;
-    const limit = isOverBudget ? "session" : "pool";
-    throw outOfMemory(owner, bytes, { ...stats, limit, liveBytes, maxBytes: owner.maxBytes ?? 0 });
-  }
+/** A promise of the grant, first come first served. What can never be granted is thrown now. */
+export function acquire<G extends Grant>(core: Core, wanted: Wanted<G>): Promise<G> {
+  (wanted.owner ?? core.root).checkOpen();
+  if (wanted.signal?.aborted) throw wanted.signal.reason;
+  core.gateway.checkReady();
+  const checked = core.gateway.attempt(wanted.check);
+  if (typeof checked !== "number") throw refusal(core, wanted, checked);
   let queue = queues.get(core);
   if (queue === undefined) queues.set(core, (queue = new Queue(core)));
-  return queue.join(wanted);
+  return queue.join(wanted) as Promise<G>;
+}
+
+function refusal(core: Core, wanted: Wanted<Grant>, why: Failure, preface = ""): TensorHeapError {
+  const { owner = core.root, bytes } = wanted;
+  if (why.kind !== "shortage") return errorFor(why, owner, bytes);
+  return outOfMemory(owner, bytes, why, preface, true);
+}
+
+function isWaiting(waiter: Waiter): boolean {
+  return waiter.isWaiting;
+}
+
+/** Oldest first. */
+function newLine(): Ranking<Waiter> {
+  return new Ranking(({ turn }) => -turn, isWaiting);
 }
 
 class Queue implements Watcher {
   readonly #core: Core;
-  /** Oldest first. */
-  readonly #waiters = new Set<Waiter>();
-  readonly #byOwner = new Map<Owner, Set<Waiter>>();
-  /** All that were granted and are still live, and some that have ended since. */
-  readonly #grants = new Set<Lease>();
-  #pruneAtSize = 0;
+  /** Two lines, since those who wait to be admitted wait for running sessions to finish. */
+  readonly #running = newLine();
+  readonly #arriving = newLine();
+  /** Each session's waiters, newest first. */
+  readonly #byOwner = new WeakMap<Owner, Ranking<Waiter>>();
+  readonly #grants = new Grants((owner) => this.#byOwner.get(owner)?.top !== undefined);
+  /** Those that have joined, or whose signal has aborted, since the queue was last served. */
+  #unreviewed: Waiter[] = [];
+  #turns = 0;
   #scheduled = false;
 
   constructor(core: Core) {
     this.#core = core;
   }
 
-  join(wanted: Wanted): Promise<Lease> {
+  join(wanted: Wanted<Grant>): Promise<Grant> {
     return new Promise((resolve, reject) => {
-      const onAbort = (): void => this.#reject(waiter, wanted.signal?.reason);
-      const waiter: Waiter = { ...wanted, resolve, reject, onAbort };
-      if (this.#waiters.size === 0) this.#core.watch(this, true);
-      this.#waiters.add(waiter);
-      this.#byOwner.set(waiter.owner, (this.#byOwner.get(waiter.owner) ?? new Set()).add(waiter));
-      wanted.signal?.addEventListener("abort", onAbort);
-      this.#schedule();
+      const { owner, signal } = wanted;
+      const review = (): void => {
+        this.#unreviewed.push(waiter);
+        this.changed();
+      };
+      const waiter: Waiter = {
+        wanted,
+        turn: this.#turns++,
+        isWaiting: true,
+        stopListening: signal && onAbort(signal, review),
+        resolve,
+        reject,
+      };
+      this.#core.watch(this, true);
+      (owner ? this.#running : this.#arriving).add(waiter);
+      if (owner) {
+        const siblings = this.#byOwner.get(owner) ?? new Ranking(({ turn }) => turn, isWaiting);
+        siblings.add(waiter);
+        this.#byOwner.set(owner, siblings);
+        this.#grants.update(owner);
+      }
+      review();
     });
   }
 
   freed(): void {
-    this.#schedule();
+    this.changed();
   }
 
-  moved(): void {
-    this.#schedule();
-  }
-
-  closed(owner: Owner): void {
-    for (const waiter of this.#byOwner.get(owner) ?? []) {
-      this.#reject(waiter, this.#core.root.closing ? poolDisposed() : owner.closedError());
-    }
-  }
-
-  #leave(waiter: Waiter): void {
-    this.#waiters.delete(waiter);
-    const siblings = this.#byOwner.get(waiter.owner);
-    siblings?.delete(waiter);
-    if (siblings?.size === 0) this.#byOwner.delete(waiter.owner);
-    waiter.signal?.removeEventListener("abort", waiter.onAbort);
-    if (this.#waiters.size === 0) this.#core.watch(this, false);
-  }
-
-  #reject(waiter: Waiter, reason: unknown): void {
-    this.#leave(waiter);
-    waiter.reject(reason);
-    this.#schedule();
-  }
-
-  #schedule(): void {
+  /** Any change may have made room, or ended the last hope of it. */
+  changed(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;
-    queueMicrotask(() => {
+    void Promise.resolve().then(() => {
       this.#scheduled = false;
       this.#serve();
     });
   }
 
+  closed(owner: Owner): void {
+    const isDisposal = this.#core.root.closing;
+    const waiters = isDisposal
+      ? [...this.#running.all(), ...this.#arriving.all()]
+      : this.#byOwner.get(owner)?.all().reverse();
+    for (const waiter of waiters ?? []) {
+      if (this.#rejectIfAborted(waiter)) continue;
+      this.#reject(waiter, isDisposal ? poolDisposed() : owner.closedError());
+    }
+  }
+
   #serve(): void {
-    for (const waiter of this.#waiters) {
-      const { owner, bytes } = waiter;
-      const id = waiter.attempt();
-      if (id !== 0) {
-        const lease = leaseFor(id, owner, bytes, waiter.note);
-        this.#remember(lease);
-        this.#leave(waiter);
-        waiter.resolve(lease);
-        continue;
+    const unreviewed = this.#unreviewed;
+    this.#unreviewed = [];
+    for (const waiter of unreviewed) {
+      if (!waiter.isWaiting || this.#rejectIfAborted(waiter)) continue;
+      // Room that is set aside for its session is nobody else's to wait for.
+      if (this.#isReserved(waiter)) this.#grant(waiter);
+    }
+    this.#serveOldest(this.#running);
+    this.#serveOldest(this.#arriving);
+    // One that is hopeless must not wait for its turn to learn of it.
+    for (const waiter of unreviewed) if (waiter.isWaiting) this.#rejectIfHopeless(waiter);
+    if (!this.#running.top && !this.#arriving.top) this.#core.watch(this, false);
+  }
+
+  #serveOldest(line: Ranking<Waiter>): void {
+    const core = this.#core;
+    for (let waiter = line.top; waiter; waiter = line.top) {
+      const failure = this.#rejectIfAborted(waiter) ? undefined : this.#grant(waiter);
+      if (failure === undefined) continue;
+      if (!this.#couldReleasesHelp(failure)) {
+        this.#reject(waiter, refusal(core, waiter.wanted, failure));
+      } else if (!this.#rejectIfHopeless(waiter)) {
+        const deadlocked = line === this.#running ? this.#grants.deadlocked : undefined;
+        const victim = deadlocked && this.#byOwner.get(deadlocked)?.top;
+        if (victim) this.#reject(victim, refusal(core, victim.wanted, failure, DEADLOCK));
+        return;
       }
-      this.#core.host.detachIfMoved();
-      const reported = this.#core.host.failure;
-      if (reported.kind !== "shortage" || !this.#couldFitLater(waiter, reported)) {
-        this.#reject(waiter, failure(owner, bytes));
-        continue;
-      }
-      const victim = this.#deadlocked();
-      if (victim) {
-        const why =
-          "every session that holds a grant is waiting for another, so the newest gives up: ";
-        this.#reject(victim, outOfMemory(victim.owner, victim.bytes, reported, why));
-      }
-      return;
     }
   }
 
-  #couldFitLater({ leastBytes }: Waiter, { limit }: Shortage): boolean {
-    const { raw } = this.#core;
-    if (limit === "session" || (raw.stats() as PoolStats).liveCount === 0) return false;
+  /** Returns why not, if there is no room. */
+  #grant(waiter: Waiter): Failure | undefined {
+    const outcome = this.#core.gateway.attempt(waiter.wanted.request);
+    if (typeof outcome !== "number") return outcome;
+    const grant = waiter.wanted.grant(outcome);
+    this.#leave(waiter);
+    this.#grants.add(grant);
+    waiter.resolve(grant);
+    return undefined;
+  }
+
+  #isReserved({ wanted: { owner, check } }: Waiter): boolean {
+    if (owner === undefined) return false;
+    const { gateway } = this.#core;
+    const unspentBytes = gateway.call((raw) => raw.unspentBytes(owner.slot));
+    const leastBytes = unspentBytes > 0 ? gateway.attempt(check) : undefined;
+    return typeof leastBytes === "number" && leastBytes <= unspentBytes;
+  }
+
+  #couldReleasesHelp(failure: Failure): boolean {
+    if (failure.kind !== "shortage" || failure.limit === Limit.Session) return false;
+    return failure.limit === Limit.Reserved || this.#core.stats().liveCount > 0;
+  }
+
+  #rejectIfHopeless(waiter: Waiter): boolean {
+    const { gateway } = this.#core;
+    const least = gateway.attempt(waiter.wanted.check);
     // A caller's memory does not tell its maximum. The heap must get this large anyway, so try now.
-    return raw.growTo(leastBytes);
+    const failure = typeof least === "number" ? gateway.attempt((raw) => raw.growTo(least)) : least;
+    if (failure) this.#reject(waiter, refusal(this.#core, waiter.wanted, failure));
+    return failure !== undefined;
   }
 
-  #remember(lease: Lease): void {
-    if (this.#grants.size >= this.#pruneAtSize) {
-      for (const grant of this.#grants) if (grant.isDead) this.#grants.delete(grant);
-      this.#pruneAtSize = 2 * this.#grants.size + 16;
-    }
-    this.#grants.add(lease);
+  #rejectIfAborted(waiter: Waiter): boolean {
+    const { signal } = waiter.wanted;
+    if (signal?.aborted) this.#reject(waiter, signal.reason);
+    return !waiter.isWaiting;
   }
 
-  /** If every session that holds a grant is waiting: the last request of the newest. */
-  #deadlocked(): Waiter | undefined {
-    let newest: Owner | undefined;
-    for (const grant of this.#grants) {
-      if (grant.isDead) this.#grants.delete(grant);
-      else if (!this.#byOwner.has(grant.owner)) return undefined;
-      else if (newest === undefined || grant.owner.id > newest.id) newest = grant.owner;
-    }
-    return newest && [...(this.#byOwner.get(newest) ?? [])].at(-1);
+  #reject(waiter: Waiter, reason: unknown): void {
+    this.#leave(waiter);
+    waiter.reject(reason);
+    this.changed();
+  }
+
+  #leave(waiter: Waiter): void {
+    waiter.isWaiting = false;
+    waiter.stopListening?.();
+    if (waiter.wanted.owner) this.#grants.update(waiter.wanted.owner);
   }
 }

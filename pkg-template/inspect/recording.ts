@@ -40,6 +40,16 @@ export function startRecording(core: Core, options: unknown): Recording {
   };
 }
 
+/** The first stretch of each listed rental, with the bytes of all its stretches. */
+function wholeRentals(list: (visit: (block: RentedBlock) => void) => void): RentedBlock[] {
+  const rentals: RentedBlock[] = [];
+  list((block) => {
+    if (block.isFirst) rentals.push(block);
+    else (rentals.at(-1) as RentedBlock).bytes += block.bytes;
+  });
+  return rentals;
+}
+
 class Recorder implements Watcher {
   readonly #core: Core;
   readonly #writer: TraceWriter;
@@ -51,24 +61,23 @@ class Recorder implements Watcher {
   constructor(core: Core, writer: TraceWriter) {
     this.#core = core;
     this.#writer = writer;
-    const live: [RentedBlock, Owner][] = [];
-    for (const owner of [...core.owners.values(), undefined]) {
-      core.visit(owner, (block) => live.push([block, owner ?? core.root]));
-    }
+    const live = [...core.owners.values(), undefined].flatMap((owner) =>
+      wholeRentals((visit) => core.visit(owner, visit)).map((block) => ({ block, owner })),
+    );
     // In address order, a replay lays them out much as they are.
-    for (const [block, owner] of live.sort(([a], [b]) => a.address - b.address)) {
-      this.#write(block, owner, core.noteOf(block)?.label);
+    for (const { block, owner } of live.sort((a, b) => a.block.address - b.block.address)) {
+      this.#write(block, owner ?? core.root, core.noteOf(block)?.label);
     }
     core.watch(this, true);
   }
 
   rented(id: number, owner: Owner, label: string | undefined): void {
-    if (this.#writer.full) this.#core.watch(this, false);
-    else
-      this.#core.raw.visitRental(
-        id,
-        rentalVisitor((block) => this.#write(block, owner, label)),
-      );
+    if (this.#writer.full) return this.#core.watch(this, false);
+    const { gateway } = this.#core;
+    const rentals = wholeRentals((visit) =>
+      gateway.call((raw) => raw.visitRental(id, rentalVisitor(visit))),
+    );
+    for (const block of rentals) this.#write(block, owner, label);
   }
 
   freed(id: number): void {
@@ -82,7 +91,7 @@ class Recorder implements Watcher {
   }
 
   #write(block: RentedBlock, owner: Owner, label: string | undefined): void {
-    if (!block.isFirst || this.#writer.full) return;
+    if (this.#writer.full) return;
     if (!this.#named.has(owner)) this.#writer.session(owner.id, owner.label);
     this.#named.add(owner);
     const { kind, alignment, guarded } = block;

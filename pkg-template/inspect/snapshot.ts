@@ -3,7 +3,6 @@ import { withoutUndefined } from "../core/holders.js";
 import {
   SNAPSHOT_FORMAT,
   SNAPSHOT_VERSION,
-  type PoolStats,
   type Snapshot,
   type SnapshotBlock,
 } from "../formats/snapshot.js";
@@ -23,15 +22,16 @@ export function takeSnapshot(core: Core): Snapshot {
       blocks.push(block);
     });
   }
-  core.raw.visitIdle({
+  const visitor = {
     idle(address: number, size: number, cached: boolean): void {
       blocks.push({ address, size, state: cached ? "cached" : "free" });
     },
-  });
+  };
+  core.gateway.call((raw) => raw.visitIdle(visitor));
   return {
     format: SNAPSHOT_FORMAT,
     version: SNAPSHOT_VERSION,
-    stats: core.raw.stats() as PoolStats,
+    stats: core.stats(),
     sessions: owners.map(({ id, label, maxBytes }) => withoutUndefined({ id, label, maxBytes })),
     // A group's empty member takes no space, and may outlive the bytes around it.
     blocks: blocks.filter(({ size }) => size > 0).sort((a, b) => a.address - b.address),

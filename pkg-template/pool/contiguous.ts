@@ -6,11 +6,16 @@ import {
   type RentOptions,
 } from "../core/arguments.js";
 import type { Owner } from "../core/core.js";
-import { failure } from "../core/failures.js";
 import { MAX_RENTALS } from "../core/out-of-memory.js";
 import { leaseFor, noteFor } from "../core/rentals.js";
-import type { Entry } from "../core/sites.js";
-import { checkedShape, elementCount, elementType, type DType, type Shape } from "../dtypes.js";
+import {
+  byteLengthOf,
+  checkedShape,
+  elementCount,
+  elementType,
+  type DType,
+  type Shape,
+} from "../dtypes.js";
 import { invalid } from "../errors.js";
 import { describe } from "../text.js";
 import { Tensor } from "./tensor.js";
@@ -32,7 +37,12 @@ export type GroupOf<Members extends readonly Member[]> = {
 };
 
 /** @internal */
-export function rentGroup(owner: Owner, list: unknown, options: unknown, entry: Entry): Tensor[] {
+export function rentGroup(
+  owner: Owner,
+  list: unknown,
+  options: unknown,
+  site: string | undefined,
+): Tensor[] {
   if (!Array.isArray(list)) throw invalid(`a group must be an array; got ${describe(list)}`);
   if (list.length > MAX_RENTALS) throw invalid(`a group has at most ${MAX_RENTALS} members`);
   const { packed, ...shared } = checkedFields(options, "options");
@@ -57,25 +67,19 @@ export function rentGroup(owner: Owner, list: unknown, options: unknown, entry: 
       type,
       dims,
       length,
-      bytes: length * type.bytes,
+      bytes: byteLengthOf(type, length),
     };
   });
-  const site = owner.core.site(entry);
   owner.checkOpen();
 
   const numbers = new Float64Array(
-    members.flatMap(({ bytes, alignment, flags }) => [bytes, alignment, flags]),
+    members.flatMap(({ bytes, alignment, guard }) => [bytes, alignment, Number(guard)]),
   );
   const ids = new Uint32Array(members.length);
-  if (!owner.core.raw.group(owner.slot, numbers, ids)) {
-    owner.core.host.detachIfMoved();
-    throw failure(
-      owner,
-      members.reduce((sum, { bytes }) => sum + bytes, 0),
-    );
-  }
-  return members.map(({ type, dims, length, bytes, label }, index) => {
-    const lease = leaseFor(ids[index] as number, owner, bytes, noteFor(label, site));
+  const totalBytes = members.reduce((sum, { bytes }) => sum + bytes, 0);
+  owner.core.gateway.change(owner, (raw) => raw.group(owner.slot, numbers, ids), totalBytes);
+  return members.map(({ type, dims, length, label }, index) => {
+    const lease = leaseFor(ids[index] as number, owner, noteFor(label, site));
     return new Tensor(lease, type, dims, length);
   });
 }

@@ -1,9 +1,18 @@
-import { checkedWishes } from "../core/arguments.js";
+import { Kind } from "#glue";
+import { checkedFields, checkedWishes, RENT_OPTIONS, type RentOptions } from "../core/arguments.js";
 import type { Owner } from "../core/core.js";
-import { rent, TENSOR } from "../core/rentals.js";
-import type { Entry } from "../core/sites.js";
-import { checkedShape, elementCount, elementType, type DType, type TypedArray } from "../dtypes.js";
+import { rent } from "../core/rentals.js";
+import {
+  byteLengthOf,
+  checkedShape,
+  elementCount,
+  elementType,
+  lengthIn,
+  type DType,
+  type TypedArray,
+} from "../dtypes.js";
 import { invalid } from "../errors.js";
+import { isBuffer } from "../sources/data.js";
 import { describe } from "../text.js";
 import { Tensor } from "./tensor.js";
 
@@ -23,10 +32,22 @@ export interface DTypeByArrayName {
   BigUint64Array: "uint64";
 }
 
+/** The dtype of a copy that names none. */
+export type DTypeOf<S> = S extends Source
+  ? DTypeByArrayName[S[typeof Symbol.toStringTag]]
+  : "uint8";
+
 /** Any typed array. */
 export interface Source extends ArrayBufferView {
   readonly [Symbol.toStringTag]: keyof DTypeByArrayName;
 }
+
+export interface FromOptions<D extends DType = DType> extends RentOptions {
+  /** Takes the source's bytes as this type. No value is converted. */
+  dtype: D;
+}
+
+const FROM_OPTIONS = [...RENT_OPTIONS, "dtype"];
 
 const TYPED_ARRAY = Object.getPrototypeOf(Uint8Array.prototype) as TypedArray;
 
@@ -35,38 +56,59 @@ function builtIn<Key extends keyof TypedArray>(source: unknown, key: Key): Typed
   return Reflect.get(TYPED_ARRAY, key, source);
 }
 
+function bytesIn(source: unknown, isTypedArray: boolean): Uint8Array {
+  try {
+    return isTypedArray
+      ? new Uint8Array(
+          builtIn(source, "buffer"),
+          builtIn(source, "byteOffset"),
+          builtIn(source, "byteLength"),
+        )
+      : new Uint8Array(source as ArrayBuffer);
+  } catch {
+    throw invalid("the source is detached, as after its memory grew; read `data` again");
+  }
+}
+
 /** @internal */
 export function rentCopy(
   owner: Owner,
   source: unknown,
   shape: unknown,
   options: unknown,
-  entry: Entry,
+  site: string | undefined,
 ): Tensor {
   const arrayName = builtIn(source, Symbol.toStringTag) as string | undefined;
-  if (arrayName === undefined) throw invalid(`from() needs a typed array; got ${describe(source)}`);
-  const type = elementType(arrayName.replace(/Big|Clamped|Array/g, "").toLowerCase() as DType);
+  if (arrayName === undefined && !isBuffer(source)) {
+    throw invalid(`from() needs a typed array or an ArrayBuffer; got ${describe(source)}`);
+  }
+  const ownDType = arrayName?.replace(/Big|Clamped|Array/g, "").toLowerCase() ?? "uint8";
+  if (typeof shape === "object" && shape !== null && !Array.isArray(shape)) {
+    throw invalid("shape must be an array. Options come third: from(source, undefined, options)");
+  }
   const given = shape === undefined ? undefined : checkedShape(shape);
-  const wishes = checkedWishes(options);
+  const wishes = checkedWishes(options, FROM_OPTIONS);
+  const { dtype = ownDType } = checkedFields(options, "options");
+  const type = elementType(dtype);
   owner.checkOpen();
 
-  const [length, sourceOffset] = [builtIn(source, "length"), builtIn(source, "byteOffset")];
-  const bytes = length * type.bytes;
-  let sourceBytes: Uint8Array;
-  try {
-    sourceBytes = new Uint8Array(builtIn(source, "buffer"), sourceOffset, bytes);
-  } catch {
-    throw invalid("the typed array is detached, as after its memory grew; read `data` again");
-  }
-  const dims = given ?? [length];
-  if (elementCount(dims) !== length) {
-    throw invalid(`shape [${dims.join(", ")}] does not have the array's ${length} elements`);
+  let sourceBytes = bytesIn(source, arrayName !== undefined);
+  const { length: bytes, byteOffset: sourceOffset } = sourceBytes;
+  const dims = given ?? [lengthIn(type, bytes)];
+  const length = elementCount(dims);
+  if (!Number.isInteger(length) || byteLengthOf(type, length) !== bytes) {
+    const wanted = given
+      ? `${type.dtype} of shape [${dims.join(", ")}]`
+      : `whole ${type.dtype} elements`;
+    throw invalid(
+      `the source has ${bytes} bytes, or ${lengthIn(type, bytes)} elements, which do not make ${wanted}`,
+    );
   }
   const { core } = owner;
   const isOurs = sourceBytes.buffer === core.host.memory.buffer;
   // The rental may slide the source away, and no typed array can follow it.
   if (isOurs && core.compacts) sourceBytes = sourceBytes.slice();
-  const tensor = new Tensor(rent(owner, TENSOR, bytes, wishes, entry), type, dims, length);
+  const tensor = new Tensor(rent(owner, Kind.Tensor, bytes, wishes, site), type, dims, length);
   if (isOurs && !core.compacts) core.host.copy(sourceOffset, bytes, tensor.ptr);
   else core.host.bytes(tensor.ptr, bytes).set(sourceBytes);
   return tensor;

@@ -1,5 +1,4 @@
 import type { Lease } from "../core/core.js";
-import { failure } from "../core/failures.js";
 import "../core/symbols.js";
 import { TensorHeapError } from "../errors.js";
 
@@ -17,12 +16,17 @@ export interface Pin {
  */
 export function pin(lease: Lease, ptr: number, dynamicEnd: number): Pin {
   const { core } = lease.owner;
-  if (!core.raw.pin(lease.id, dynamicEnd)) throw failure(lease.owner);
+  core.gateway.change(lease.owner, (raw) => raw.pin(lease.id, dynamicEnd));
   let released = false;
   const end = (): void => {
-    if (released) return;
-    released = true;
-    if (!core.disposed && !core.raw.unpin(lease.id, dynamicEnd >= 0)) throw failure(lease.owner);
+    if (released || core.disposed) released = true;
+    else
+      core.gateway.change(
+        lease.owner,
+        (raw) => raw.unpin(lease.id, dynamicEnd >= 0),
+        0,
+        () => (released = true),
+      );
   };
   return {
     ptr,

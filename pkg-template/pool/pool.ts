@@ -1,62 +1,25 @@
-import { quickFree, RawPool } from "#glue";
 import { isUint32 } from "../core/arguments.js";
 import { closeAll } from "../core/closing.js";
 import { Core } from "../core/core.js";
-import { failure } from "../core/failures.js";
+import { errorFor } from "../core/failures.js";
 import { holdingsOf, largestFirst, type Leak } from "../core/holders.js";
-import { Host } from "../core/host.js";
 import { GRANULE_BYTES } from "../core/memories.js";
-import { checkedSettings, memoryFor, type PoolOptions, type Settings } from "../core/settings.js";
+import { checkedSettings, type PoolOptions, type Settings } from "../core/settings.js";
 import { INSPECT } from "../core/symbols.js";
 import { invalid, TensorHeapError } from "../errors.js";
 import type { PoolStats, Snapshot } from "../formats/snapshot.js";
 import { startRecording, type Recording, type RecordOptions } from "../inspect/recording.js";
 import { takeSnapshot } from "../inspect/snapshot.js";
-import { describe, formatBytes } from "../text.js";
-import { ensureStarted } from "../wasm/module.js";
-import { ownerOf } from "./owners.js";
-import { runIn } from "./run.js";
+import { counted, describe, formatBytes } from "../text.js";
+import { quick } from "../wasm/quick.js";
+import { admit, type AdmitOptions } from "./admission.js";
+import { run } from "./run.js";
 import type { Session, SessionOptions } from "./session.js";
-import { openSession, sessionOf, warnIfForgotten } from "./sessions.js";
+import { checkedTerms, openSession, sessionOf, warnIfForgotten } from "./sessions.js";
 
 /** A new pool. It needs no initialisation, and is collected if it is forgotten. */
 export function createPool(options?: PoolOptions): Pool {
   return new Pool(checkedSettings(options));
-}
-
-let hasReportedStats = false;
-
-function createCore(settings: Settings): Core {
-  const { maxBytes, initialBytes, heapBase = -1, heapEnd = -1, compact, debug } = settings;
-  ensureStarted();
-  const host = new Host(memoryFor(settings), settings.memory64, compact);
-  let raw: RawPool | undefined;
-  let cause: unknown;
-  try {
-    raw = RawPool.create(host, maxBytes, initialBytes, heapBase, heapEnd, compact, debug);
-  } catch (trap) {
-    // The object's own box is the one allocation that cannot fail softly. It borrows nothing yet.
-    cause = trap;
-  }
-  if (raw === undefined) {
-    if (host.failure.kind === "refusal") throw invalid(host.failure.why);
-    const why =
-      host.growError === undefined
-        ? "the memory for the pools' bookkeeping is full"
-        : `the memory would not grow by initialBytes, ${initialBytes}`;
-    const figures = { requestedBytes: initialBytes, liveBytes: 0, largestFreeBytes: 0, maxBytes };
-    throw new TensorHeapError("OUT_OF_MEMORY", `cannot create a pool: ${why}`, {
-      ...figures,
-      cause: cause ?? host.growError,
-    });
-  }
-  if (!hasReportedStats) {
-    // The first report allocates its field names, which must not be left for when memory is short.
-    raw.stats();
-    raw.sessionStats(0);
-    hasReportedStats = true;
-  }
-  return new Core(raw, host, settings);
 }
 
 /** One heap in a `WebAssembly.Memory`, rented out in 64-byte-aligned blocks. */
@@ -66,7 +29,7 @@ export class Pool {
 
   /** @internal */
   constructor(settings: Settings, onDisposed?: () => void) {
-    this.#core = createCore(settings);
+    this.#core = new Core(settings);
     this.#core.onDrop = onDisposed;
     this.#root = sessionOf(this.#core.root);
   }
@@ -87,9 +50,17 @@ export class Pool {
 
   /** A new session. Any number may be open, and they may close in any order. */
   session(options?: SessionOptions): Session {
-    const session = openSession(this.#core, options);
+    const session = openSession(this.#core, checkedTerms(options));
     if (this.#core.debug) warnIfForgotten(session, this.#core.site(this.session));
     return session;
+  }
+
+  /**
+   * A new session, as soon as `reserveBytes` can be set aside for it: first come, first served. It
+   * may rent more than that, from the room that nobody has reserved.
+   */
+  admit(options: AdmitOptions): Promise<Session> {
+    return admit(this.#core, options, this.#core.site(this.admit));
   }
 
   /** The open session with this id, if there is one. */
@@ -98,31 +69,33 @@ export class Pool {
     return owner && sessionOf(owner);
   }
 
-  /** Calls back with a new session, closed when the callback ends or its promise settles. */
+  /**
+   * Calls back with a new session, closed when the callback ends or its promise settles. If the
+   * signal aborts first, the session closes then, and the outcome is the signal's reason.
+   */
   run<T>(callback: (session: Session) => PromiseLike<T>, options?: SessionOptions): Promise<T>;
   run<T>(callback: (session: Session) => T, options?: SessionOptions): T;
   run(callback: (session: Session) => unknown, options?: SessionOptions): unknown {
     if (typeof callback !== "function")
       throw invalid(`run() needs a function; got ${describe(callback)}`);
-    const session = openSession(this.#core, options);
-    return runIn(ownerOf(session), this.#core.site(this.run), () => callback(session));
+    return run(this.#core, checkedTerms(options), this.#core.site(this.run), callback);
   }
 
   /** Releases what `malloc` gave, and ignores 0. A stale address that was reused goes unnoticed. */
   free(ptr: number): void {
     const core = this.#core;
     const isGranule = isUint32(ptr) && (ptr & (GRANULE_BYTES - 1)) === 0;
-    if (isGranule && !core.disposed && quickFree(core.address, ptr >>> 6)) return;
+    if (isGranule && !core.disposed && quick.quickFree(core.address, ptr >>> 6)) return;
     this.#free(ptr);
   }
 
   /** Whether `free(ptr)` would release something. */
   owns(ptr: number): boolean {
-    return this.#usable.raw.owns(Number.isInteger(ptr) ? ptr : 0);
+    return this.#usable.gateway.call((raw) => raw.owns(Number.isInteger(ptr) ? ptr : 0));
   }
 
   stats(): PoolStats {
-    return this.#usable.raw.stats() as PoolStats;
+    return this.#usable.stats();
   }
 
   /** What is live, by session and label, largest first. */
@@ -144,19 +117,18 @@ export class Pool {
 
   /** Gives cached workspaces back to the heap. */
   trim(): void {
-    this.#usable.raw.trim();
+    this.#usable.gateway.call((raw) => raw.trim());
   }
 
   /** Zeroes every byte that was once handed out and holds no tensor's data now. */
   clearIdle(): void {
-    this.#usable.raw.clearIdle();
+    this.#usable.gateway.call((raw) => raw.clearIdle());
   }
 
   /** Closes the holes now. Only for a pool made with `compact: true`. */
   compact(): void {
     const core = this.#usable;
-    if (!core.raw.compact()) throw failure(core.root);
-    core.host.detachIfMoved();
+    core.gateway.change(core.root, (raw) => raw.compact());
   }
 
   /** Closes every session and drops the memory. It always completes; a second call does nothing. */
@@ -172,7 +144,7 @@ export class Pool {
     if (this.disposed) return "Pool (disposed)";
     const { liveBytes, liveCount, highWaterBytes, sessionCount } = this.stats();
     return (
-      `Pool (${formatBytes(liveBytes)} live in ${liveCount} rentals, high water ` +
+      `Pool (${formatBytes(liveBytes)} live in ${counted(liveCount, "rental")}, high water ` +
       `${formatBytes(highWaterBytes)}, limit ${formatBytes(this.#core.maxBytes)}, ${sessionCount} open sessions)`
     );
   }
@@ -190,8 +162,11 @@ export class Pool {
   #free(ptr: unknown): void {
     const core = this.#usable;
     if (typeof ptr !== "number") throw invalid(`ptr must be a number; got ${describe(ptr)}`);
-    if (core.raw.freeAddress(Number.isInteger(ptr) ? ptr : -1)) return;
-    if (core.host.failure.kind !== "unknown pointer") throw failure(core.root);
+    const failure = core.gateway.attempt((raw) =>
+      raw.freeAddress(Number.isInteger(ptr) ? ptr : -1),
+    );
+    if (failure === undefined) return;
+    if (failure.kind !== "unknown pointer") throw errorFor(failure, core.root, 0);
     throw new TensorHeapError(
       "UNKNOWN_POINTER",
       `${ptr} is not an address that malloc gave, or it was freed already`,

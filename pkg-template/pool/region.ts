@@ -1,10 +1,8 @@
-import { quickDynamic } from "#glue";
-import { checkedWishes, GUARD, type RentOptions } from "../core/arguments.js";
+import { checkedWishes, type RentOptions } from "../core/arguments.js";
 import type { Lease, Scope } from "../core/core.js";
-import { failure } from "../core/failures.js";
 import { noteFor } from "../core/rentals.js";
-import type { Entry } from "../core/sites.js";
 import {
+  byteLengthOf,
   checkedShape,
   elementCount,
   elementType,
@@ -14,16 +12,17 @@ import {
   type Shape,
 } from "../dtypes.js";
 import { Container } from "./container.js";
-import { BORROWED, Tensor } from "./tensor.js";
+import { BORROWED, RENT_ITEM_QUICKLY, Tensor, type Part } from "./tensor.js";
 
-function newRound(): Scope {
-  return { how: " by resetDynamic()", ended: false, endSite: undefined };
+/** What the dynamic items between two resets have in common. */
+function newRound(): Part & { scope: Scope } {
+  const scope = { how: " by resetDynamic()", ended: false, endSite: undefined };
+  return { offset: 0, scope, note: undefined, references: BORROWED };
 }
 
 /** A bump area. An item takes its size plus 32 bytes, rounded up to 512, and is 512-aligned. */
 export class Region extends Container {
-  /** Shared by the dynamic items made since the last reset. */
-  #round: Scope = newRound();
+  #round = newRound();
 
   /** @internal */
   constructor(lease: Lease, byteLength: number) {
@@ -32,7 +31,13 @@ export class Region extends Container {
 
   /** An uninitialised tensor from the top, which lives as long as the region. */
   static<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
-    return this.#item(true, elementType(dtype), checkedShape(shape), options, this.static);
+    return this.#item(
+      true,
+      elementType(dtype),
+      checkedShape(shape),
+      options,
+      this.site(this.static),
+    );
   }
 
   /** An uninitialised tensor from the bottom, which lives until `resetDynamic()`. */
@@ -41,27 +46,30 @@ export class Region extends Container {
     const vector = vectorLength(shape);
     const dims = vector < 0 ? checkedShape(shape) : undefined;
     const length = dims === undefined ? vector : elementCount(dims);
-    const bytes = length * type.bytes;
+    const bytes = byteLengthOf(type, length);
     if (options === undefined && bytes <= 0xffff_ffff) {
       const lease = this.liveLease();
-      const offset = quickDynamic(lease.owner.core.address, lease.id, bytes);
-      if (offset > 0) {
-        const part = { offset, scope: this.#round, note: undefined, references: BORROWED };
-        return new Tensor(lease, type, dims, length, part);
-      }
+      // The handle comes first, so that no stack overflow can leave an item without one.
+      const tensor = new Tensor<D>(lease, type, dims, length, this.#round);
+      if (tensor[RENT_ITEM_QUICKLY](lease, bytes)) return tensor;
     }
-    return this.#item(false, type, dims ?? [length], options, this.dynamic);
+    return this.#item(false, type, dims ?? [length], options, this.site(this.dynamic));
   }
 
   /** Ends the dynamic items and keeps the static ones. */
   resetDynamic(): void {
     const site = this.site(this.resetDynamic);
-    const lease = this.liveLease();
-    const intact = lease.owner.core.raw.resetDynamic(lease.id);
-    this.#round.ended = true;
-    this.#round.endSite = site;
-    this.#round = newRound();
-    if (!intact) throw failure(lease.owner);
+    const { owner, id } = this.liveLease();
+    owner.core.gateway.change(
+      owner,
+      (raw) => raw.resetDynamic(id),
+      0,
+      () => {
+        this.#round.scope.ended = true;
+        this.#round.scope.endSite = site;
+        this.#round = newRound();
+      },
+    );
   }
 
   #item<D extends DType>(
@@ -69,22 +77,24 @@ export class Region extends Container {
     type: ElementType,
     dims: number[],
     options: unknown,
-    entry: Entry,
+    site: string | undefined,
   ): Tensor<D> {
-    const { label, alignment, flags } = checkedWishes(options);
-    const site = this.site(entry);
+    const { label, alignment, guard } = checkedWishes(options);
     const lease = this.liveLease();
     const { core } = lease.owner;
     const length = elementCount(dims);
-    const bytes = length * type.bytes;
-    const offset = core.raw.item(lease.id, isStatic, bytes, alignment, flags);
-    if (offset < 0) throw failure(lease.owner, bytes);
-    if (flags & GUARD || core.debug) {
+    const bytes = byteLengthOf(type, length);
+    const offset = core.gateway.change(
+      lease.owner,
+      (raw) => raw.item(lease.id, isStatic, bytes, alignment, guard),
+      bytes,
+    );
+    if (guard || core.debug) {
       if (lease.note === undefined)
         core.keepNote(lease.id, (lease.note = { label: undefined, site: undefined }));
       (lease.note.items ??= new Map()).set(offset, { label, site, bytes });
     }
-    const scope = isStatic ? undefined : this.#round;
+    const scope = isStatic ? undefined : this.#round.scope;
     return new Tensor(lease, type, dims, length, {
       offset,
       scope,

@@ -1,25 +1,67 @@
 /** `pool.run`: a session that lasts as long as a callback. */
+import type { RentedBlock } from "../core/blocks.js";
 import { close } from "../core/closing.js";
-import type { Owner } from "../core/core.js";
+import type { Core, Owner } from "../core/core.js";
 import { isShared } from "../core/memories.js";
+import { onAbort } from "../core/signals.js";
 import { TensorHeapError } from "../errors.js";
-import { Container } from "./container.js";
+import { Handle } from "./handle.js";
+import { ownerOf } from "./owners.js";
+import type { Session } from "./session.js";
+import { openSession, type Terms } from "./sessions.js";
 import { Tensor } from "./tensor.js";
 
 /** How far into a result's arrays and objects we look for what is about to be freed. */
 const EXAMINED_DEPTH = 4;
 const EXAMINED_VALUES = 10_000;
 
-export function runIn<T>(owner: Owner, site: string | undefined, callback: () => T): unknown {
+export function run(
+  core: Core,
+  terms: Terms,
+  site: string | undefined,
+  callback: (session: Session) => unknown,
+): unknown {
+  const { signal } = terms;
+  if (signal?.aborted && isAsync(callback)) return orAborted(signal, new Promise(() => {}));
+  const session = openSession(core, terms);
+  const outcome = runIn(ownerOf(session), site, () => callback(session));
+  return signal && outcome instanceof Promise ? orAborted(signal, outcome) : outcome;
+}
+
+/** Its caller expects a rejection and no exception, even if it is never called. */
+function isAsync(callback: object): boolean {
+  return Object.prototype.toString.call(callback) === "[object AsyncFunction]";
+}
+
+/** Settles as `promise` does, unless the signal aborts first. */
+async function orAborted(signal: AbortSignal, promise: Promise<unknown>): Promise<unknown> {
+  let stopListening: (() => void) | undefined;
+  const aborted = new Promise<void>((resolve) => {
+    if (signal.aborted) resolve();
+    else stopListening = onAbort(signal, resolve);
+  });
+  const reason = aborted.then(() => {
+    throw signal.reason;
+  });
+  try {
+    return await Promise.race([reason, promise]);
+  } finally {
+    stopListening?.();
+  }
+}
+
+function runIn<T>(owner: Owner, site: string | undefined, callback: () => T): unknown {
   const fail = (error: unknown): never => {
     try {
-      close(owner, site);
+      // What a cancellation's closing ran into is left for the session's own `close()`.
+      if (!owner.closing) close(owner, site);
     } catch {
       // The callback's error is the one to report.
     }
-    throw error;
+    throw owner.cancellation ? owner.cancellation.reason : error;
   };
   const finish = (result: unknown): unknown => {
+    if (owner.cancellation) return fail(undefined);
     let found: Found;
     try {
       found = owner.closed ? NOTHING : examine(owner, result);
@@ -28,7 +70,10 @@ export function runIn<T>(owner: Owner, site: string | undefined, callback: () =>
     }
     close(owner, site);
     const freed = found.handles.find((handle) => handle.released);
-    if (freed === undefined && !found.hasArrayOverRental) return result;
+    // What another session shares has passed to the root.
+    const { core } = owner;
+    const kept = core.disposed ? [] : startsWithin(core.root, found.arrayStarts);
+    if (freed === undefined && kept.length === found.arrayStarts.length) return result;
     throw new TensorHeapError(
       "USE_AFTER_RELEASE",
       `the callback of run() returned ${freed ? String(freed) : "a typed array over a tensor"}, which ` +
@@ -48,11 +93,12 @@ export function runIn<T>(owner: Owner, site: string | undefined, callback: () =>
 
 interface Found {
   /** Live before the session closes. */
-  handles: (Tensor | Container)[];
-  hasArrayOverRental: boolean;
+  handles: (Tensor | Handle)[];
+  /** Where typed arrays over the session's unpinned rentals start. */
+  arrayStarts: number[];
 }
 
-const NOTHING: Found = { handles: [], hasArrayOverRental: false };
+const NOTHING: Found = { handles: [], arrayStarts: [] };
 
 function examine(owner: Owner, result: unknown): Found {
   if (typeof result !== "object") return NOTHING;
@@ -62,8 +108,8 @@ function examine(owner: Owner, result: unknown): Found {
   const visit = (value: unknown, depth: number): void => {
     budget -= 1;
     if (typeof value !== "object" || value === null) return;
-    if (value instanceof Tensor || value instanceof Container) {
-      if (!value.released) handles.push(value as Tensor | Container);
+    if (value instanceof Tensor || value instanceof Handle) {
+      if (!value.released) handles.push(value as Tensor | Handle);
     } else if (ArrayBuffer.isView(value)) {
       arrays.push(value);
     } else if (depth < EXAMINED_DEPTH) {
@@ -74,7 +120,7 @@ function examine(owner: Owner, result: unknown): Found {
     }
   };
   visit(result, 0);
-  return { handles, hasArrayOverRental: !owner.closed && coversRental(owner, arrays) };
+  return { handles, arrayStarts: owner.closed ? [] : startsOverRentals(owner, arrays) };
 }
 
 /** Getters are not run. */
@@ -90,16 +136,26 @@ function* childrenOf(value: object): Iterable<unknown> {
   }
 }
 
-function coversRental(owner: Owner, arrays: ArrayBufferView[]): boolean {
-  const { core } = owner;
-  const ours = arrays.filter(({ buffer }) => core.host.isOwnBuffer(buffer));
+function startsOverRentals(owner: Owner, arrays: ArrayBufferView[]): number[] {
+  const ours = arrays.filter(({ buffer }) => owner.core.host.isOwnBuffer(buffer));
   // Growth has detached it, so there is no telling where it was; it is of no use anyway.
-  if (ours.some(({ buffer }) => buffer.byteLength === 0 && !isShared(buffer))) return true;
+  if (ours.some(({ buffer }) => buffer.byteLength === 0 && !isShared(buffer))) return [NaN];
   const starts = ours.filter((array) => array.byteLength > 0).map((array) => array.byteOffset);
-  if (starts.length === 0) return false;
-  let covers = false;
-  core.visit(owner, ({ address, size, pinned }) => {
-    covers ||= !pinned && starts.some((start) => start >= address && start < address + size);
+  return startsWithin(owner, starts, ({ pinned }) => !pinned);
+}
+
+/** Those of `starts` that lie in one of the session's blocks that `counts`. */
+function startsWithin(
+  owner: Owner,
+  starts: number[],
+  counts: (block: RentedBlock) => boolean = () => true,
+): number[] {
+  const within: number[] = [];
+  if (starts.length === 0) return within;
+  owner.core.visit(owner, (block) => {
+    const { address, size } = block;
+    if (counts(block))
+      within.push(...starts.filter((start) => start >= address && start < address + size));
   });
-  return covers;
+  return within;
 }

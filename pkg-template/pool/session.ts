@@ -1,32 +1,31 @@
-import { quickMalloc, quickTensor, quickWorkspace } from "#glue";
+import { Kind } from "#glue";
 import {
   checkedBytes,
   checkedFields,
   checkedWishes,
-  GUARD,
   RENT_OPTIONS,
   isUint32,
-  ZEROED,
+  labelAlone,
   type RentOptions,
-  type Wishes,
 } from "../core/arguments.js";
 import { close, disposerOf, type Resource } from "../core/closing.js";
 import type { Lease, Owner } from "../core/core.js";
 import { GRANULE_BYTES } from "../core/memories.js";
 import {
+  addressOf,
+  blockCheck,
+  blockRequest,
   leaseFor,
-  MALLOC,
   noteFor,
-  quickLease,
-  REGION,
   rent,
-  TENSOR,
-  WORKSPACE,
+  rentBy,
 } from "../core/rentals.js";
+import { checkedSignal } from "../core/signals.js";
 import type { Entry } from "../core/sites.js";
 import { INSPECT } from "../core/symbols.js";
 import { acquire } from "../core/waiting.js";
 import {
+  byteLengthOf,
   checkedShape,
   elementCount,
   elementType,
@@ -35,21 +34,26 @@ import {
   type Shape,
 } from "../dtypes.js";
 import { invalid } from "../errors.js";
-import { checkedLayout, type Layout } from "../plan/layout.js";
+import { checkedLayout } from "../plan/layout.js";
 import type { Plan } from "../plan/types.js";
-import { describe, formatBytes } from "../text.js";
+import { counted, describe, formatBytes } from "../text.js";
+import { quick } from "../wasm/quick.js";
 import { Binding } from "./binding.js";
+import { bindingCheck, bindingRequest } from "./binding-requests.js";
 import { rentGroup, type GroupOf, type GroupOptions, type Member } from "./contiguous.js";
-import { rentCopy, type DTypeByArrayName, type Source } from "./from.js";
+import { rentCopy, type DTypeOf, type FromOptions, type Source } from "./from.js";
 import { OWNER } from "./owners.js";
+import { rentPaged, type PagedCache, type PagedOptions } from "./paged.js";
 import { Region } from "./region.js";
-import { Tensor } from "./tensor.js";
+import { RENT_QUICKLY, SHARE, Tensor } from "./tensor.js";
 
 export interface SessionOptions {
   /** Names the session in errors and reports. */
   label?: string | undefined;
   /** The most that its rentals may take, with their padding and guards. */
   maxBytes?: number | undefined;
+  /** An abort closes the session. Later uses then throw an error whose `cause` is the reason. */
+  signal?: AbortSignal | undefined;
 }
 
 export interface SessionStats {
@@ -67,30 +71,15 @@ export interface AcquireOptions extends RentOptions {
 }
 
 const UINT8 = elementType("uint8");
-const WORKSPACE_PAGE_BYTES = 4096;
-const GUARD_BYTES = 512;
 
+/** Rounds up to one page of 4096 bytes or more, without a division. */
 function wholePages(bytes: number): number {
-  return (Math.ceil(bytes / WORKSPACE_PAGE_BYTES) || 1) * WORKSPACE_PAGE_BYTES;
+  return bytes + (-bytes & 4095) || 4096;
 }
 
-function withGuards(bytes: number): number {
-  return (Math.ceil(bytes / GUARD_BYTES) + 2) * GUARD_BYTES;
-}
-
-function workspaceTensor(lease: Lease, bytes: number): Tensor<"uint8"> {
+function workspaceTensor(lease: Lease | undefined, bytes: number): Tensor<"uint8"> {
   const length = wholePages(bytes);
   return new Tensor(lease, UINT8, undefined, length);
-}
-
-function tryBind({ core, slot }: Owner, layout: Layout, { alignment, flags }: Wishes): number {
-  return core.raw.bind(
-    slot,
-    layout.sizeBytes,
-    layout.pieces,
-    Math.max(alignment, layout.alignment),
-    flags,
-  );
 }
 
 /** An owner of rentals. Closing it releases them all. */
@@ -123,7 +112,7 @@ export class Session {
   stats(): SessionStats {
     const owner = this.#owner;
     owner.checkOpen();
-    return owner.core.raw.sessionStats(owner.slot) as SessionStats;
+    return owner.core.gateway.call((raw) => raw.sessionStats(owner.slot) as SessionStats);
   }
 
   /** An uninitialised tensor. */
@@ -133,13 +122,11 @@ export class Session {
     const vector = vectorLength(shape);
     const dims = vector < 0 ? checkedShape(shape) : undefined;
     const length = dims === undefined ? vector : elementCount(dims);
-    const bytes = length * type.bytes;
-    const isPlain = options === undefined && bytes <= 0xffff_ffff && !owner.closed;
-    const packed = isPlain ? quickTensor(owner.core.address, owner.slot, bytes) : 0;
-    const lease =
-      packed > 0
-        ? quickLease(owner, packed)
-        : rent(owner, TENSOR, bytes, checkedWishes(options), this.empty);
+    const bytes = byteLengthOf(type, length);
+    const label = options === undefined ? undefined : labelAlone(options);
+    const tensor = new Tensor<D>(undefined, type, dims, length);
+    if (label !== false && tensor[RENT_QUICKLY](owner, false, bytes, label)) return tensor;
+    const lease = rent(owner, Kind.Tensor, bytes, checkedWishes(options), this.#site(this.empty));
     return new Tensor(lease, type, dims, length);
   }
 
@@ -147,45 +134,52 @@ export class Session {
   zeros<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
     const [type, dims, wishes] = [elementType(dtype), checkedShape(shape), checkedWishes(options)];
     const length = elementCount(dims);
-    const zeroed = { ...wishes, flags: wishes.flags | ZEROED };
+    const zeroed = { ...wishes, zeroed: true };
     return new Tensor(
-      rent(this.#owner, TENSOR, length * type.bytes, zeroed, this.zeros),
+      rent(this.#owner, Kind.Tensor, byteLengthOf(type, length), zeroed, this.#site(this.zeros)),
       type,
       dims,
       length,
     );
   }
 
-  /** A copy of a typed array, which may be a view of this pool. With no shape it is a vector. */
-  from<S extends Source>(
+  /**
+   * A copy of a typed array, which may be a view of this pool, or of a buffer. With no shape it is a
+   * vector. With `dtype`, the bytes are taken as that type.
+   */
+  from<D extends DType>(
+    source: Source | ArrayBufferLike,
+    shape: Shape | undefined,
+    options: FromOptions<D>,
+  ): Tensor<D>;
+  from<S extends Source | ArrayBufferLike>(
     source: S,
     shape?: Shape,
     options?: RentOptions,
-  ): Tensor<DTypeByArrayName[S[typeof Symbol.toStringTag]]> {
-    return rentCopy(this.#owner, source, shape, options, this.from) as never;
+  ): Tensor<DTypeOf<S>>;
+  from(source: unknown, shape?: Shape, options?: RentOptions): Tensor {
+    return rentCopy(this.#owner, source, shape, options, this.#site(this.from));
   }
 
   /** Scratch space of whole 4096-byte pages, one at least, which are cached when released. */
   workspace(bytes: number, options?: RentOptions): Tensor<"uint8"> {
     const owner = this.#owner;
-    const isPlain = options === undefined && isUint32(bytes) && !owner.closed;
-    const packed = isPlain ? quickWorkspace(owner.core.address, owner.slot, bytes) : 0;
-    const lease =
-      packed > 0
-        ? quickLease(owner, packed)
-        : this.#rentBytes(WORKSPACE, bytes, options, this.workspace);
-    return workspaceTensor(lease, bytes);
+    const label = options === undefined ? undefined : labelAlone(options);
+    if (label !== false && isUint32(bytes)) {
+      const tensor = workspaceTensor(undefined, bytes);
+      if (tensor[RENT_QUICKLY](owner, true, bytes, label)) return tensor;
+    }
+    return workspaceTensor(this.#rentBytes(Kind.Workspace, bytes, options, this.workspace), bytes);
   }
 
   /** A bare address, unique and never 0, for `pool.free`. It never moves. */
   malloc(bytes: number, options?: RentOptions): number {
     const owner = this.#owner;
     if (options === undefined && isUint32(bytes) && !owner.closed) {
-      const granule = quickMalloc(owner.core.address, owner.slot, bytes);
+      const granule = quick.quickMalloc(owner.core.address, owner.slot, bytes);
       if (granule !== 0) return granule * GRANULE_BYTES;
     }
-    const { id } = this.#rentBytes(MALLOC, bytes, options, this.malloc);
-    return owner.core.raw.offset(id);
+    return addressOf(this.#rentBytes(Kind.Malloc, bytes, options, this.malloc));
   }
 
   /** Uninitialised tensors, in order in one run of memory. They are released one by one. */
@@ -193,24 +187,37 @@ export class Session {
     members: Members,
     options?: GroupOptions,
   ): GroupOf<Members> {
-    return rentGroup(this.#owner, members, options, this.contiguous) as never;
+    return rentGroup(this.#owner, members, options, this.#site(this.contiguous)) as never;
   }
 
   /** A bump area of `bytes`, rounded up to 512. */
   region(bytes: number, options?: RentOptions): Region {
-    return new Region(this.#rentBytes(REGION, bytes, options, this.region), bytes);
+    return new Region(this.#rentBytes(Kind.Region, bytes, options, this.region), bytes);
   }
 
   /** All the memory of a plan: one block, or else its pieces in separate holes, or else nothing. */
   bind(plan: Plan, options?: RentOptions): Binding {
     const owner = this.#owner;
     const [layout, wishes] = [checkedLayout(plan), checkedWishes(options)];
-    const note = noteFor(wishes.label, owner.core.site(this.bind));
-    owner.checkOpen();
+    const request = bindingRequest(owner, layout, wishes);
     return new Binding(
-      leaseFor(tryBind(owner, layout, wishes), owner, layout.sizeBytes, note),
+      rentBy(owner, request, layout.sizeBytes, wishes.label, this.#site(this.bind)),
       layout,
     );
+  }
+
+  /** An empty list of rows that grows by whole pages, so that appending copies nothing. */
+  paged<D extends DType>(dtype: D, rowShape: Shape, options?: PagedOptions): PagedCache<D> {
+    return rentPaged(this.#owner, dtype, rowShape, options, this.#site(this.paged));
+  }
+
+  /**
+   * This session's own handle to the tensor's bytes, which live until every holder has let go. They
+   * stay charged to the session that rented them for as long as it holds them, and then to the root.
+   */
+  share<D extends DType>(tensor: Tensor<D>): Tensor<D> {
+    if (!(tensor instanceof Tensor)) throw invalid(`expected a tensor; got ${describe(tensor)}`);
+    return tensor[SHARE](this.#owner, this.#site(this.share));
   }
 
   /** `bind(plan)` or `workspace(bytes)`, as soon as there is room: first come, first served. */
@@ -224,23 +231,20 @@ export class Session {
     const owner = this.#owner;
     const layout = typeof wanted === "object" ? checkedLayout(wanted) : undefined;
     const bytes = layout?.sizeBytes ?? checkedBytes(wanted, "bytes");
-    const { signal } = checkedFields(options, "options");
-    if (signal !== undefined && !(signal instanceof AbortSignal)) {
-      throw invalid(`signal must be an AbortSignal; got ${describe(signal)}`);
-    }
+    const signal = checkedSignal(checkedFields(options, "options").signal);
     const wishes = checkedWishes(options, [...RENT_OPTIONS, "signal"]);
-    const isGuarded = owner.core.debug || (wishes.flags & GUARD) !== 0;
-    const dataBytes = layout ? bytes : wholePages(bytes);
-    const lease = await acquire({
+    const note = noteFor(wishes.label, this.#site(this.acquire));
+    const lease = await acquire(owner.core, {
       owner,
       bytes,
-      leastBytes: isGuarded ? withGuards(dataBytes) : dataBytes,
       signal,
-      note: noteFor(wishes.label, owner.core.site(this.acquire)),
-      attempt: () =>
-        layout
-          ? tryBind(owner, layout, wishes)
-          : owner.core.raw.rent(owner.slot, WORKSPACE, bytes, wishes.alignment, wishes.flags),
+      check: layout
+        ? bindingCheck(owner, layout, wishes)
+        : blockCheck(owner, Kind.Workspace, bytes, wishes),
+      request: layout
+        ? bindingRequest(owner, layout, wishes)
+        : blockRequest(owner, Kind.Workspace, bytes, wishes),
+      grant: (id) => leaseFor(id, owner, note),
     });
     return layout ? new Binding(lease, layout) : workspaceTensor(lease, bytes);
   }
@@ -278,19 +282,19 @@ export class Session {
     if (owner.id === 0 && !owner.closing) {
       throw invalid("the root session is closed only by pool.dispose()");
     }
-    close(owner, owner.core.site(this.close));
+    close(owner, this.#site(this.close));
   }
 
   [Symbol.dispose](): void {
     const owner = this.#owner;
-    if (owner.id !== 0) close(owner, owner.core.site(this[Symbol.dispose]));
+    if (owner.id !== 0) close(owner, this.#site(this[Symbol.dispose]));
   }
 
   toString(): string {
     const { name } = this.#owner;
     const stats = this.closed ? undefined : this.stats();
     const state = stats
-      ? `${formatBytes(stats.liveBytes)} live in ${stats.liveCount} rentals`
+      ? `${formatBytes(stats.liveBytes)} live in ${counted(stats.liveCount, "rental")}`
       : "closed";
     return `${this.id === 0 ? "Session 0, the root" : `S${name.slice(1)}`} (${state})`;
   }
@@ -300,7 +304,17 @@ export class Session {
     return this.toString();
   }
 
-  #rentBytes(kind: number, bytes: unknown, options: unknown, entry: Entry): Lease {
-    return rent(this.#owner, kind, checkedBytes(bytes, "bytes"), checkedWishes(options), entry);
+  #site(entry: Entry): string | undefined {
+    return this.#owner.core.site(entry);
+  }
+
+  #rentBytes(kind: Kind, bytes: unknown, options: unknown, entry: Entry): Lease {
+    return rent(
+      this.#owner,
+      kind,
+      checkedBytes(bytes, "bytes"),
+      checkedWishes(options),
+      this.#site(entry),
+    );
   }
 }

@@ -1,12 +1,13 @@
 /** Opening sessions, and finding them again. */
 import { checkedLabel, checkedOptions, optionalBytes } from "../core/arguments.js";
+import { closeOnAbort } from "../core/cancelling.js";
 import { Owner, poolDisposed, type Core } from "../core/core.js";
-import { failure } from "../core/failures.js";
+import { checkedSignal } from "../core/signals.js";
 import { siteLines } from "../core/sites.js";
 import { ownerOf } from "./owners.js";
 import { Session } from "./session.js";
 
-const OPTIONS = ["label", "maxBytes"];
+export const SESSION_OPTIONS = ["label", "maxBytes", "signal"];
 
 interface Opened {
   /** Weak, since the pool may refer to the session, and both would then be kept for ever. */
@@ -23,15 +24,36 @@ function warnIfOpen(opened: Opened): void {
   console.warn("%s", message + siteLines("opened", site));
 }
 
-export function openSession(core: Core, options: unknown): Session {
-  const { label, maxBytes } = checkedOptions(options, OPTIONS);
-  const [name, budget] = [checkedLabel(label), optionalBytes(maxBytes, "maxBytes")];
+/** Checked `SessionOptions`. */
+export interface Terms {
+  readonly label: string | undefined;
+  readonly maxBytes: number | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
+export function checkedTerms(options: unknown, known = SESSION_OPTIONS): Terms {
+  const { label, maxBytes, signal } = checkedOptions(options, known);
+  return {
+    label: checkedLabel(label),
+    maxBytes: optionalBytes(maxBytes, "maxBytes"),
+    signal: checkedSignal(signal),
+  };
+}
+
+export function openSession(core: Core, terms: Terms): Session {
+  if (terms.signal?.aborted) throw terms.signal.reason;
   if (core.root.closing) throw poolDisposed();
-  const slot = core.raw.openSession(budget ?? -1);
-  if (slot === 0) throw failure(core.root);
-  const owner = new Owner(core, slot, ++core.lastSessionId, name, budget);
+  core.gateway.checkReadyForSession();
+  const slot = core.gateway.change(core.root, (raw) => raw.openSession(terms.maxBytes ?? -1));
+  return sessionOf(ownerFor(core, slot, terms));
+}
+
+/** Takes up a session that the ledger has just opened. */
+export function ownerFor(core: Core, slot: number, { label, maxBytes, signal }: Terms): Owner {
+  const owner = new Owner(core, slot, ++core.lastSessionId, label, maxBytes);
   core.owners.set(owner.id, owner);
-  return sessionOf(owner);
+  if (signal) closeOnAbort(owner, signal);
+  return owner;
 }
 
 /** For `debug`: warns if the session is collected while it is open. */

@@ -1,6 +1,8 @@
 import { checkedBytes, checkedFields } from "../core/arguments.js";
 import { bufferReaching, isMemory } from "../core/memories.js";
 import {
+  arrayLengthOf,
+  byteLengthOf,
   checkedShape,
   elementCount,
   elementType,
@@ -35,10 +37,10 @@ export function viewOf<D extends DType>(
     elementCount(checkedShape(shape)),
   ];
   if (start % type.bytes !== 0) throw invalid(`ptr, ${start}, is not aligned for ${type.dtype}`);
-  const end = start + length * type.bytes;
+  const end = start + byteLengthOf(type, length);
   const buffer = bufferReaching(memory, end);
   if (end > buffer.byteLength) {
     throw invalid(`the tensor would end at byte ${end} of a memory of ${buffer.byteLength} bytes`);
   }
-  return new type.View(buffer, start, length) as DataOf[D];
+  return new type.View(buffer, start, arrayLengthOf(type, length)) as DataOf[D];
 }

@@ -2,20 +2,19 @@ import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
 import { test } from "node:test";
 import { createPool } from "tensorheap";
-import { assertEmpty, MIB, planOf, rejects, settle } from "../support/pools.mjs";
+import {
+  assertEmpty,
+  failGrowth,
+  MIB,
+  PAGE,
+  planOf,
+  rejects,
+  settle,
+  stateOf,
+  statesOf,
+} from "../support/pools.mjs";
 
 const UNIT = 4096;
-
-/** "waiting", "granted" or the error's code, once all pending callbacks have run. */
-function stateOf(promise) {
-  const outcome = promise.then(
-    () => "granted",
-    (error) => error.code ?? error,
-  );
-  return Promise.race([outcome, settle("waiting")]);
-}
-
-const statesOf = (...promises) => Promise.all(promises.map(stateOf));
 
 function fullPool(units) {
   const pool = createPool({ maxBytes: units * UNIT });
@@ -208,4 +207,94 @@ test("bad arguments reject, and do not throw", async () => {
   ]) {
     await rejects("INVALID_ARGUMENT", root.acquire(...args));
   }
+});
+
+test("in a compacting pool, unpinning a live tensor wakes a waiter", async () => {
+  const pool = createPool({ maxBytes: 3 * UNIT, compact: true });
+  const [below, tensor, above] = [0, 1, 2].map(() => pool.root.empty("uint8", [UNIT]));
+  const pin = tensor.pin();
+  for (const hole of [below, above]) hole.release();
+  const waiter = pool.session().acquire(2 * UNIT);
+  assert.equal(await stateOf(waiter), "waiting");
+  pin.release();
+  assert.equal(await stateOf(waiter), "granted");
+});
+
+test("a hopeless request is refused at once, even behind one that waits", async () => {
+  const small = () => new WebAssembly.Memory({ initial: 0, maximum: 4 });
+  const fenced = (pool) => {
+    pool.memory.grow(1);
+    pool.root.malloc(PAGE);
+  };
+  for (const [options, wanted, wishes, prepare] of [
+    [{ maxBytes: 4 * PAGE }, UNIT, { alignment: 2 ** 30 }],
+    [{ maxBytes: 4 * PAGE }, planOf(UNIT), { alignment: 2 ** 30 }],
+    [{ maxBytes: 2 * UNIT + 63 }, planOf(2 * UNIT + 1)],
+    [{ maxBytes: 2 * UNIT + 63 }, { ...planOf(2 * UNIT + 1), size: 2 * UNIT + 1 }],
+    [{ maxBytes: 4 * PAGE }, 3 * PAGE + UNIT, { alignment: 2 * PAGE }],
+    [{ memory: small() }, MIB],
+    [
+      { memory: new WebAssembly.Memory({ initial: 1 }), heapBase: 64, maxBytes: 3 * PAGE },
+      3 * PAGE - UNIT,
+      {},
+      fenced,
+    ],
+  ]) {
+    const pool = createPool(options);
+    pool.root.malloc(UNIT);
+    prepare?.(pool);
+    const room = prepare ? 2 * PAGE : (options.maxBytes ?? 4 * PAGE - UNIT);
+    pool.root.malloc(64);
+    const blocked = pool.session().acquire(room - (room % UNIT));
+    assert.deepEqual(
+      await statesOf(blocked, pool.session().acquire(wanted, wishes)),
+      ["waiting", "OUT_OF_MEMORY"],
+      JSON.stringify([options, wanted, wishes]),
+    );
+  }
+});
+
+test("a grant that is moved counts for its new session", async () => {
+  const pool = createPool({ maxBytes: 2 * UNIT });
+  const [first, second] = [pool.session(), pool.session()];
+  const grants = await Promise.all([first.acquire(UNIT), first.acquire(UNIT)]);
+  grants[0].moveTo(second);
+  const waiter = first.acquire(UNIT);
+  assert.equal(await stateOf(waiter), "waiting");
+  grants[0].moveTo(first);
+  assert.equal(await stateOf(waiter), "OUT_OF_MEMORY");
+});
+
+test("a crowd of deadlocked sessions gives up newest first, in whatever order it waited", async () => {
+  const count = 300;
+  const pool = createPool({ maxBytes: count * UNIT });
+  const sessions = Array.from({ length: count }, () => pool.session());
+  await Promise.all(sessions.map((session) => session.acquire(UNIT)));
+  const rejected = [];
+  const shuffled = sessions.map((_, index) => sessions[(index * 7) % count]);
+  const giveUp = (session) => (rejected.push(session.id), session.close());
+  await Promise.all(shuffled.map((s) => s.acquire(count * UNIT).catch(() => giveUp(s))));
+  assert.deepEqual(rejected, sessions.map(({ id }) => id).reverse());
+  assertEmpty(pool);
+});
+
+test("any number of waiters share one listener on their signal", async () => {
+  const { pool } = fullPool(1);
+  const controller = new AbortController();
+  const { signal } = controller;
+  const waiters = Array.from({ length: 20 }, () => pool.session().acquire(1, { signal }));
+  assert.equal(getEventListeners(signal, "abort").length, 1);
+  controller.abort("stop");
+  assert.deepEqual(await statesOf(...waiters), Array(20).fill("stop"));
+  assert.equal(getEventListeners(signal, "abort").length, 0);
+});
+
+test("a signal may abort while the memory grows for its request", async () => {
+  const pool = createPool();
+  const controller = new AbortController();
+  failGrowth(pool.memory, () => void controller.abort("late"));
+  const [first, second] = [0, 1].map(() => pool.root.acquire(MIB, { signal: controller.signal }));
+  assert.deepEqual(await statesOf(first, second), ["granted", "late"]);
+  (await first).release();
+  assertEmpty(pool);
 });

@@ -129,7 +129,7 @@ test("no piece ends inside a buffer or a contiguous list", () => {
 test("overlaps, unknown versions and malformed plans are refused, also after a good bind", () => {
   const pool = createPool();
   for (const spoil of [
-    (p) => (p.version = 2),
+    (p) => (p.version = 3),
     (p) => delete p.version,
     (p) => (p.offsets[1] = 0),
     (p) => (p.offsets[1] = 129),
@@ -151,6 +151,26 @@ test("overlaps, unknown versions and malformed plans are refused, also after a g
   for (const value of [undefined, null, 64, "{}", [], {}]) {
     refuses(pool, "INVALID_ARGUMENT", () => pool.root.bind(value));
   }
+});
+
+test("asking again gives what is asked for now, until the binding ends", () => {
+  const binding = createPool().root.bind(plan([{ id: "a", lower: 0, upper: 1, size: 64 }]));
+  const shape = [2, 8];
+  const first = binding.get("a", "float32", shape);
+  assert.equal(binding.get("a", "float32", [2, 8]).ptr, first.ptr);
+  shape[1] = 4;
+  assert.deepEqual(
+    [binding.get("a", "float32", shape).shape, first.shape],
+    [
+      [2, 4],
+      [2, 8],
+    ],
+  );
+  assert.equal(binding.get("a", "int32", shape).dtype, "int32");
+  assert.deepEqual([binding.get("a", "int32").shape, binding.get("a").shape], [[16], [64]]);
+  fails("INVALID_ARGUMENT", () => binding.get("a", "uint8", null));
+  binding.release();
+  fails("USE_AFTER_RELEASE", () => binding.get("a"));
 });
 
 test("tensors borrow from their binding, which is moved and released whole", () => {
@@ -176,4 +196,23 @@ test("tensors borrow from their binding, which is moved and released whole", () 
   binding[Symbol.dispose]();
   pool.root.bind(planOf(64))[Symbol.dispose]();
   assert.equal(pool.stats().liveCount, 1);
+});
+
+test("a binding in several holes counts only its pieces, each in its own block", () => {
+  const pool = createPool({ maxBytes: 12 * KIB });
+  const [below, , above] = [0, 1, 2].map(() => pool.root.empty("uint8", [4 * KIB]));
+  for (const hole of [below, above]) hole.release();
+  const recording = pool.record();
+  const spread = { ...planOf(4096, 4000), size: 64 * KIB, offsets: [0, 60 * KIB], optimal: false };
+  const binding = pool.root.bind(spread, { label: "step" });
+  const { blocks, stats } = pool.snapshot();
+  assert.deepEqual(
+    blocks.map(({ bytes, state }) => bytes ?? state),
+    [4096, 4096, 4032, "free"],
+  );
+  assert.deepEqual([stats.liveBytes, stats.liveCount], [4096 + 8128, 2]);
+  assert.deepEqual(pool.leaks()[0], { session: 0, label: "step", count: 1, bytes: 8128 });
+  assert.match(recording.stop(), /^a 1 8128 0$/m);
+  binding.release();
+  assert.equal(pool.stats().liveBytes, 4096);
 });

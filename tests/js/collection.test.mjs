@@ -58,6 +58,16 @@ test("a forgotten debug pool is collected even if a resource refers to its sessi
   assert.ok(await isCollected(memory));
 });
 
+test("forgotten pools are collected although the event loop does not turn", async () => {
+  const before = process.memoryUsage().rss;
+  for (let count = 1; count <= 64; count++) {
+    filled(createPool().root, 8 * MIB, 1, { label: "kept" });
+    await null;
+    if (count % 8 === 0) gc();
+  }
+  assert.ok(process.memoryUsage().rss - before < 256 * MIB);
+});
+
 test("a tensor keeps a forgotten pool working", async () => {
   const tensor = filled(createPool().session(), 64, 7);
   await isCollected(new WeakRef({}));

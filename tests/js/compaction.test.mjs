@@ -176,3 +176,27 @@ test("data follows a move even where the memory's buffer is resizable", () => {
   pool.compact();
   assertKept();
 });
+
+test("a tensor that fills most of the pool grows by sliding its neighbours both ways", () => {
+  const pool = createPool({ compact: true, maxBytes: MIB });
+  const sizes = [KIB, KIB, 600_000, 64, KIB, KIB];
+  const [lowHole, low, large, small, highHole, high] = sizes.map((bytes, n) =>
+    filled(pool.root, bytes, n),
+  );
+  const stale = small.data;
+  large.resize([600_064]);
+  assert.equal(stale.length, 0);
+  for (const hole of [lowHole, highHole]) hole.release();
+  const mostBytes = MIB - 2 * KIB - 64;
+  refuses(pool, "OUT_OF_MEMORY", () => large.resize([mostBytes + 1]));
+  large.resize([mostBytes]);
+  assertDisjoint([low, large, small, high]);
+  assertAll(large.data.subarray(0, 600_000), 2);
+  for (const [tensor, byte] of [
+    [low, 1],
+    [small, 3],
+    [high, 5],
+  ])
+    assertAll(tensor.data, byte);
+  assertBalanced(pool);
+});

@@ -1,11 +1,14 @@
 // The model download of `npm start`, against a server of our own.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { createServer } from "node:http";
+import { connect } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { pipeline } from "node:stream";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
@@ -13,6 +16,17 @@ import { ROOT } from "../support/toolchain.mjs";
 
 const WEIGHTS = Buffer.alloc(3 << 20, "weights");
 const HALF = WEIGHTS.subarray(0, WEIGHTS.length / 2);
+const SIGN_IN = "\n<!DOCTYPE html><title>Sign in</title>";
+
+const sending = (body) => (response) => response.setHeader("Content-Length", body.length).end(body);
+
+/** As the hub sends a large file: a redirect that has the digest, to a store with its own ETag. */
+const redirectingTo = (body) => (response, request) => {
+  if (request.url === "/store.onnx") return response.setHeader("ETag", "0".repeat(64)).end(body);
+  const digest = createHash("sha256").update(WEIGHTS).digest("hex");
+  const headers = { Location: "/store.onnx", "X-Repo-Commit": "1", "X-Linked-Etag": `"${digest}"` };
+  sending("")(Object.assign(response.setHeaders(new Headers(headers)), { statusCode: 302 }));
+};
 
 /** A hub whose answer for the weights is `hub.sendWeights`, and an empty cache. */
 async function setUp(t) {
@@ -20,7 +34,7 @@ async function setUp(t) {
   const server = createServer((request, response) => {
     hub.requests.push(request.url);
     if (!request.url.endsWith(".onnx")) return response.end("{}");
-    hub.sendWeights(response.setHeader("Content-Length", WEIGHTS.length));
+    hub.sendWeights(response.setHeader("Content-Length", WEIGHTS.length), request);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => {
@@ -29,14 +43,18 @@ async function setUp(t) {
   });
   const folder = join(cache, "tensorheap/models/Xenova/all-MiniLM-L6-v2/onnx");
   const hub = {
+    server,
     requests: [],
+    path: join(folder, "model.onnx"),
+    url: `http://127.0.0.1:${server.address().port}`,
     sendWeights: (response) => response.end(WEIGHTS),
     files: () => (fs.existsSync(folder) ? fs.readdirSync(folder) : []),
-    weights: () => fs.readFileSync(join(folder, "model.onnx")),
-    fetchModel() {
+    weights: () => fs.readFileSync(hub.path),
+    fetchModel(settings) {
       const code = 'import("./examples/minilm/model-files.ts").then((m) => m.fetchModel())';
-      const HF_ENDPOINT = `http://127.0.0.1:${server.address().port}`;
-      const env = { ...process.env, XDG_CACHE_HOME: cache, HF_ENDPOINT };
+      const direct = Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name));
+      const own = { XDG_CACHE_HOME: cache, HF_ENDPOINT: hub.url, ...settings };
+      const env = { ...Object.fromEntries(direct), ...own };
       const child = spawn(process.execPath, ["--import=tsx", "-e", code], { cwd: ROOT, env });
       const done = Promise.all([once(child, "close"), text(child.stderr)]);
       return Object.assign(
@@ -56,11 +74,14 @@ test("the model is downloaded once, with a progress bar", async (t) => {
   assert.equal(hub.requests.length, 3);
 });
 
-test("a refusal or a broken connection is named, and leaves no file", async (t) => {
+test("a refusal, a broken connection or a wrong file is named, and leaves no file", async (t) => {
   const hub = await setUp(t);
   for (const [sendWeights, reason] of [
     [(response) => response.writeHead(404).end(WEIGHTS), /model\.onnx: HTTP 404/],
     [(response) => response.write(HALF, () => response.destroy()), /Could not download .*\.onnx/],
+    [sending(SIGN_IN), /model\.onnx: the server sent a web page/],
+    [sending("version https://git-lfs.github.com/spec/v1\n"), /a Git LFS pointer/],
+    [redirectingTo(Buffer.alloc(WEIGHTS.length, "damage")), /the file is damaged/],
   ]) {
     hub.sendWeights = sendWeights;
     const { status, stderr } = await hub.fetchModel();
@@ -83,4 +104,28 @@ test("a killed download is not taken for the model, and the next run clears it",
   assert.equal((await hub.fetchModel()).status, 0);
   assert.deepEqual(hub.files(), ["model.onnx"]);
   assert.ok(hub.weights().equals(WEIGHTS));
+});
+
+test("a page that is in the cache already is replaced by the verified file", async (t) => {
+  const hub = await setUp(t);
+  fs.mkdirSync(join(hub.path, ".."), { recursive: true });
+  fs.writeFileSync(hub.path, SIGN_IN);
+  hub.sendWeights = redirectingTo(WEIGHTS);
+  assert.equal((await hub.fetchModel()).status, 0);
+  assert.ok(hub.weights().equals(WEIGHTS));
+});
+
+test("the proxy variables are obeyed, and HF_ENDPOINT may end in a slash", async (t) => {
+  const hub = await setUp(t);
+  let tunnels = 0;
+  hub.server.on("connect", (_, client) => {
+    tunnels++;
+    const upstream = connect(hub.server.address().port, "127.0.0.1");
+    client.write("HTTP/1.1 200 OK\r\n\r\n");
+    pipeline(client, upstream, client, () => {});
+  });
+  const { status } = await hub.fetchModel({ HTTP_PROXY: hub.url, HF_ENDPOINT: `${hub.url}/` });
+  assert.equal(status, 0);
+  assert.equal(tunnels, 3);
+  assert.equal(hub.requests[0], "/Xenova/all-MiniLM-L6-v2/resolve/main/tokenizer.json");
 });

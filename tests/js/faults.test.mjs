@@ -11,6 +11,7 @@ import {
   fails,
   filled,
   MIB,
+  PAGE,
   planOf,
   refuses,
   RENTALS,
@@ -91,8 +92,14 @@ test("thousands of failed grows leak no stack", () => {
 
 test("when a generous grow fails, the least that is needed is tried", () => {
   const pool = createPool();
-  failGrowth(pool.memory, (pages) => pages > 1);
+  const asked = [];
+  failGrowth(pool.memory, (pages) => (asked.push(pages), pages > 1));
   for (let count = 0; count < 200; count++) pool.root.malloc(20_000);
+  const generous = [...asked.keys()].filter((index) => asked[index] > 1);
+  assert.ok(generous.length > 10, "hardly any generous grow was tried");
+  for (const index of generous) assert.equal(asked[index + 1], 1);
+  const { usedBytes, capacityBytes } = pool.stats();
+  assert.ok(capacityBytes - usedBytes < PAGE);
 });
 
 /** What a caller's code can do to a pool when the pool calls it. */

@@ -10,6 +10,7 @@ const FOLDER = new URL("../../traces/", import.meta.url);
 const BEST_FIT = {
   "gpt2-kv": 1.011,
   "jax-minilm": 1.0,
+  "jax-minilm-late": 1.002,
   minilm: 1.08,
   "model-swap": 1.003,
   resnet18: 1.0,
@@ -67,3 +68,14 @@ for (const [name, bestFit] of Object.entries(BEST_FIT)) {
     assert.ok(ratio <= 1.01 && movedShare <= 0.2, `${ratio}, ${movedShare}`);
   });
 }
+
+test("zeros does not commit the pages that it grows, and clears all older ones", () => {
+  const pool = createPool();
+  pool.root.malloc(1);
+  new Uint8Array(pool.memory.buffer).fill(0xff);
+  const residentBytes = process.memoryUsage.rss();
+  const { data } = pool.root.zeros("uint8", [256 * MIB]);
+  assert.ok(process.memoryUsage.rss() - residentBytes < 64 * MIB);
+  assert.ok(data.subarray(0, MIB).every((byte) => byte === 0));
+  pool.dispose();
+});

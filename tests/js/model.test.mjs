@@ -25,6 +25,8 @@ const POOLS = {
   debug: [16, () => ({ debug: true, maxBytes: 200 * KIB })],
   "debug and compaction": [14, () => ({ debug: true, compact: true })],
   "the widest memory of this engine": [33, () => ({ memory64: HAS_MEMORY64 })],
+  "the widest memory, with compaction": [18, () => ({ memory64: HAS_MEMORY64, compact: true })],
+  "the widest memory, with debug": [16, () => ({ memory64: HAS_MEMORY64, debug: true })],
 };
 
 const longMs = Number(process.env.TENSORHEAP_MODEL_SECONDS ?? 0) * 1000;

@@ -5,6 +5,8 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
+import { checkNode } from "../../scripts/setup/node.mjs";
+import { isInstalled } from "../../scripts/setup/packages.mjs";
 import { BINDGEN_VERSION } from "../../scripts/setup/toolchain.mjs";
 import { ROOT } from "../support/toolchain.mjs";
 
@@ -85,9 +87,19 @@ for (const [name, version, hasTarget] of [
 test("a wasm-bindgen of another version is passed over", (t) => {
   const tools = { rustc: rustc("1.95.0"), cargo: installs("--root", "wasm-bindgen") };
   tools["wasm-bindgen"] = `echo wasm-bindgen ${BINDGEN_VERSION}0`;
-  const { find, cache } = machine(t, tools, { hasTarget: true });
+  const { find, cache, calls } = machine(t, tools, { hasTarget: true });
   const expected = join(cache, `wasm-bindgen-${BINDGEN_VERSION}/bin/wasm-bindgen`);
   assert.equal(find("buildEnv", "wasm-bindgen").stdout, expected);
+  assert.equal(calls("cargo install").length, 1);
+  assert.match(calls("cargo install")[0], / --locked /);
+});
+
+test("a tool is still installed where the registry lacks a version of its lock file", (t) => {
+  const cargo = `[ "$2" = --locked ] && exit 101; ${installs("--root", "wasm-bindgen")}`;
+  const { find, cache } = machine(t, { rustc: rustc("1.95.0"), cargo }, { hasTarget: true });
+  const { stdout, stderr } = find("buildEnv", "wasm-bindgen");
+  assert.ok(stdout.startsWith(cache));
+  assert.match(stderr, /again, with the versions of its dependencies that the registry has/);
 });
 
 test("an install that was killed half-way is done again", (t) => {
@@ -108,4 +120,24 @@ test("with no way to get Rust, one message says what to install", (t) => {
   const { status, stderr } = machine(t, {}).find("buildEnv", "cargo");
   assert.equal(status, 1);
   assert.match(stderr.trim(), /^Building tensorheap needs Rust .* rustup .* micromamba or pixi.*$/);
+});
+
+test("a Node that is too old for the build is told which one it needs", () => {
+  for (const version of ["18.20.4", "20.6.0", "20.18.3", "21.7.3", "22.11.0"]) {
+    assert.throws(() => checkNode(version), /needs Node 20\.19 .* 22\.12 or later/);
+  }
+  for (const version of ["20.19.0", "22.12.0", "24.0.0"]) checkNode(version);
+});
+
+test("packages that an old Node installed without their binaries are installed again", (t) => {
+  const folder = fs.mkdtempSync(join(tmpdir(), "tensorheap-setup-"));
+  t.after(() => fs.rmSync(folder, { recursive: true }));
+  const lock = "package-lock.json";
+  const record = `node_modules/.${lock}`;
+  for (const file of [lock, record]) fs.cpSync(join(ROOT, file), join(folder, file));
+  assert.equal(isInstalled(folder), true);
+  const { packages } = JSON.parse(fs.readFileSync(join(folder, record), "utf8"));
+  for (const path in packages) if (path.includes("@rolldown/binding")) delete packages[path];
+  fs.writeFileSync(join(folder, record), JSON.stringify({ packages }));
+  assert.equal(isInstalled(folder), false);
 });

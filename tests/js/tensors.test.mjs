@@ -173,17 +173,11 @@ test("from refuses other sources, a wrong shape, and a detached array", () => {
   const pool = createPool();
   const stale = filled(pool.root, 8, 1).data;
   pool.root.malloc(2 * MIB);
-  for (const source of [
-    [1],
-    "a",
-    null,
-    undefined,
-    new ArrayBuffer(1),
-    new DataView(new ArrayBuffer(1)),
-    stale,
-  ]) {
+  for (const source of [[1], "a", null, undefined, new DataView(new ArrayBuffer(1)), stale]) {
     refuses(pool, "INVALID_ARGUMENT", () => pool.root.from(source));
   }
+  const misplaced = () => pool.root.from(new Uint8Array(4), { label: "x" });
+  assert.match(refuses(pool, "INVALID_ARGUMENT", misplaced).message, /Options come third/);
   refuses(pool, "INVALID_ARGUMENT", () => pool.root.from(new Uint8Array(4), [5]));
   refuses(pool, "INVALID_ARGUMENT", () => pool.root.from(new Uint8Array(4), [3]));
 });
@@ -281,6 +275,16 @@ test("moveTo refuses a closed, full or foreign session", () => {
   }
   tensor[Symbol.dispose]();
   assertEmpty(pool);
+});
+
+test("Symbol.dispose after release() leaves a view its reference", () => {
+  const tensor = createPool().root.from(Uint8Array.of(7));
+  const view = tensor.view("uint8", [1]).retain();
+  tensor.release();
+  tensor[Symbol.dispose]();
+  assert.deepEqual([view.refCount, view.data[0]], [2, 7]);
+  view.release(2);
+  assert.equal(tensor.released, true);
 });
 
 test("Symbol.dispose releases once a handle, and not after moveTo", () => {

@@ -1,0 +1,25 @@
+/** What the ledger is asked for when a plan is bound. */
+import { Kind } from "#glue";
+import type { Wishes } from "../core/arguments.js";
+import type { Owner } from "../core/core.js";
+import { GRANULE_BYTES } from "../core/memories.js";
+import type { Request } from "../core/rentals.js";
+import type { Layout } from "../plan/layout.js";
+
+export function bindingRequest({ slot }: Owner, layout: Layout, wishes: Wishes): Request {
+  const alignment = Math.max(wishes.alignment, layout.alignment);
+  return (raw) => raw.bind(slot, layout.sizeBytes, layout.pieces, alignment, wishes.guard);
+}
+
+/** As `blockCheck`. A plan can be bound in pieces, so only the largest needs one block. */
+export function bindingCheck({ slot }: Owner, layout: Layout, wishes: Wishes): Request {
+  const { sizeBytes, pieces } = layout;
+  let [start, bytes] = [0, 0];
+  for (let index = 0; index < pieces.length; index += 2) {
+    const [from, to] = [pieces[index] as number, pieces[index + 1] as number];
+    if (to - from > bytes) [start, bytes] = [from, to - from];
+  }
+  const planned = Math.max(wishes.alignment, layout.alignment);
+  const alignment = start % planned === 0 ? planned : GRANULE_BYTES;
+  return (raw) => raw.leastBytes(slot, Kind.Binding, sizeBytes, bytes, alignment, wishes.guard);
+}

@@ -1,0 +1,59 @@
+import { checkedOptions } from "../core/arguments.js";
+import type { Lease } from "../core/core.js";
+import { nameOf } from "../core/failures.js";
+import { checkedSignal } from "../core/signals.js";
+import { invalid } from "../errors.js";
+import { bytesOf, openData } from "../sources/data.js";
+import type { Tensor } from "./tensor.js";
+
+export interface ReadOptions {
+  /** Ends the read, with the signal's reason. */
+  signal?: AbortSignal | undefined;
+}
+
+/** @internal */
+export async function readInto(
+  tensor: Tensor,
+  lease: Lease,
+  data: unknown,
+  options: unknown,
+): Promise<void> {
+  const signal = checkedSignal(checkedOptions(options, ["signal"]).signal);
+  const source = openData(data, signal);
+  const { byteLength } = tensor;
+  const name = nameOf("tensor", tensor.label);
+  const wrongSize = (has: number | string) =>
+    invalid(`${source.name} has ${has} bytes, but ${name} has ${byteLength}`);
+  /** Throws if the tensor is dead. */
+  function target(): Uint8Array {
+    const bytes = bytesOf(tensor.data)!;
+    if (bytes.length !== byteLength) throw invalid(`${name} was resized while it was being read`);
+    return bytes;
+  }
+
+  // A stalled source would otherwise keep its connection after the session has gone.
+  const { owner } = lease;
+  let isClosed = false;
+  const untilClosed = {
+    dispose(): void {
+      isClosed = lease.owner === owner;
+      if (isClosed) source.close();
+    },
+  };
+  (owner.adopted ??= new Set()).add(untilClosed);
+  try {
+    target();
+    if ((source.sizeBytes ?? byteLength) !== byteLength) throw wrongSize(source.sizeBytes!);
+    const readBytes = await source.read(byteLength, target);
+    if (readBytes < byteLength) throw wrongSize(readBytes);
+    if (await source.hasMore()) throw wrongSize(`more than ${byteLength}`);
+    target();
+  } catch (error) {
+    if (signal?.aborted) throw signal.reason;
+    if (isClosed) target();
+    throw error;
+  } finally {
+    owner.adopted.delete(untilClosed);
+    source.close();
+  }
+}

@@ -1,24 +1,25 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { tensorheapJax } from "../pkg-template/jax-js/plugin.js";
+import { BUILT } from "../scripts/build/layout.js";
+import { writePackageNotices } from "../scripts/build/licences.js";
 import { defineConfig, type Plugin } from "vite";
+import { siteHeader } from "./site/header.js";
+import { manual } from "./site/manual.js";
 
 const at = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
 /** The viewer uses parts of the package that it does not export, so it imports the source. */
 function builtWasm(): Plugin {
-  const inlined = "\0wasm-base64";
-  const ids = new Map([
-    ["#glue", at("../build/wasm/tensorheap.js")],
-    ["#wasm-base64", inlined],
-  ]);
+  // Vite has a use of its own for an id that ends in .wasm, and its server cuts one at a "#".
+  const inlined = "\0inlined-";
   return {
     name: "built-wasm",
     enforce: "pre",
-    resolveId: (id) => ids.get(id),
+    resolveId: (id) => (BUILT[id]?.endsWith(".wasm") ? id.replace("#", inlined) : BUILT[id]),
     load(id) {
-      if (id !== inlined) return;
-      return `export default "${readFileSync(at("../build/wasm/tensorheap_bg.wasm"), "base64")}";`;
+      if (!id.startsWith(inlined)) return;
+      return `export default "${readFileSync(BUILT[id.replace(inlined, "#")], "base64")}";`;
     },
   };
 }
@@ -35,26 +36,43 @@ function jaxAllocator(): Plugin {
     },
     transform(code) {
       if (!code.includes("\nvar WasmAllocator = class")) return;
-      return { code: `${code}\nexport { WasmAllocator };`, map: null };
+      return { code: `${code}\nexport { getBackend, WasmAllocator };`, map: null };
     },
   };
 }
 
-// `--mode viewer` builds the page that `tensorheap view` serves: no demo and no samples.
+/** Vite's own `build.license` leaves out what the workers bundle. */
+function notices(path: string, inputs: Set<string>): Plugin {
+  return {
+    name: "notices",
+    generateBundle(_, bundle) {
+      for (const file of Object.values(bundle)) {
+        if (file.type === "chunk") file.moduleIds.forEach((id) => inputs.add(id));
+      }
+    },
+    writeBundle: () => writePackageNotices(path, "these pages", inputs),
+  };
+}
+
+// `--mode viewer` builds the page that `tensorheap view` serves: the viewer alone, with no samples.
 export default defineConfig(({ mode }) => {
   const viewerOnly = mode === "viewer";
-  const plugins = () => [builtWasm(), jaxAllocator()];
-  const pages = viewerOnly ? ["index.html"] : ["index.html", "demo.html"];
+  // csv-parse's browser build has a copy of this package inside it.
+  const bundled = new Set(["node_modules/buffer-es6"]);
+  const licences = viewerOnly ? "pkg/viewer.licenses.txt" : "www/dist/licenses.txt";
+  const plugins = () => [builtWasm(), jaxAllocator(), notices(licences, bundled)];
+  const pages = ["viewer/index.html", ...(viewerOnly ? [] : ["index.html", "demo.html"])];
   return {
+    root: at(viewerOnly ? "viewer" : "."),
     base: "./",
     appType: "mpa",
-    plugins: [...plugins(), !viewerOnly && tensorheapJax()],
+    plugins: [...plugins(), !viewerOnly && [tensorheapJax(), siteHeader(), manual()]],
     resolve: { alias: { "csv-parse/sync": "csv-parse/browser/esm/sync" } },
     worker: { format: "es", plugins },
     // Vite would find the worker's imports late, and reload the page in the middle of a search.
     optimizeDeps: { noDiscovery: true },
     build: {
-      outDir: viewerOnly ? "../pkg/viewer" : "dist",
+      outDir: at(viewerOnly ? "../pkg/viewer" : "dist"),
       emptyOutDir: true,
       // `tensorheap view` serves one flat folder.
       assetsDir: viewerOnly ? "" : "assets",

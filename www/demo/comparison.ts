@@ -1,17 +1,15 @@
-import { WasmAllocator } from "#jax-js-backend";
+import { getBackend, WasmAllocator } from "#jax-js-backend";
 import type { Pool } from "tensorheap";
 import type { Block, Usage } from "./messages.js";
 
 const PAGE_BYTES = 65536;
 
 /**
- * Repeats each of the pool's rentals and releases on jax-js's own allocator. That one never reads
- * the memory that it divides, so a counter of pages stands in for it, and the comparison costs the
+ * Gives jax-js's own allocator the calls that it would get without tensorheap. It never reads the
+ * memory that it divides, so a counter of pages stands in for that, and the comparison costs the
  * visitor neither a second run nor the memory.
  */
 export class Comparison {
-  /** While set, new blocks count as weights. */
-  loading = true;
   readonly #pool: Pool;
   readonly #ownMemory = {
     buffer: { byteLength: 0 },
@@ -21,40 +19,64 @@ export class Comparison {
   };
   readonly #own = new WasmAllocator(this.#ownMemory);
   #ownFailed = false;
-  /** By address in the pool. */
-  readonly #live = new Map<number, Block & { ownAddress: number }>();
+  /** By jax-js's number for the buffer. */
+  readonly #buffers = new Map<number, Block & { refCount: number }>();
+  #weightBytes = 0;
+  #weightAddresses = new Set<number>();
 
-  /** Must come before jax-js's first array. */
-  constructor(pool: Pool, onRental: () => void) {
+  /** Must come before jax-js's first array. `onKernel` is called while a request's tensors are live. */
+  constructor(pool: Pool, onKernel: () => void) {
     this.#pool = pool;
-    const [malloc, free] = [pool.root.malloc.bind(pool.root), pool.free.bind(pool)];
-    pool.root.malloc = (bytes) => {
-      const address = malloc(bytes);
-      const ownAddress = this.#ownMalloc(bytes);
-      this.#live.set(address, { address, bytes, weights: this.loading, ownAddress });
-      onRental();
-      return address;
+    const backend = getBackend("wasm");
+    const { malloc, incRef, decRef, dispatch } = backend;
+    backend.malloc = (bytes, initialData) => {
+      const slot = malloc.call(backend, bytes, initialData);
+      const address = this.#ownMalloc(bytes);
+      this.#buffers.set(slot, { address, bytes, weights: false, refCount: 1 });
+      return slot;
     };
-    pool.free = (address) => {
-      free(address);
-      this.#own.free(this.#live.get(address)?.ownAddress ?? 0);
-      this.#live.delete(address);
+    backend.incRef = (slot) => {
+      incRef.call(backend, slot);
+      this.#buffers.get(slot)!.refCount++;
+    };
+    backend.decRef = (slot) => {
+      decRef.call(backend, slot);
+      const buffer = this.#buffers.get(slot)!;
+      if (--buffer.refCount > 0) return;
+      this.#own.free(buffer.address);
+      this.#buffers.delete(slot);
+    };
+    backend.dispatch = (...args) => {
+      dispatch.apply(backend, args);
+      onKernel();
     };
   }
 
+  /** Counts all that is live now as the model's weights. */
+  markWeights(): void {
+    for (const buffer of this.#buffers.values()) buffer.weights = true;
+    this.#weightAddresses = new Set(this.#poolBlocks().map(({ address }) => address));
+    this.#weightBytes = this.#pool.stats().liveBytes;
+  }
+
   usage(): Usage {
-    const { liveBytes, peakLiveBytes } = this.#pool.stats();
-    const blocks = [...this.#live.values()];
-    const ownBlocks = blocks
-      .filter(({ ownAddress }) => ownAddress !== 0)
-      .map((block) => ({ ...block, address: block.ownAddress }));
+    const ownBlocks = [...this.#buffers.values()].filter(({ address }) => address !== 0);
     return {
-      pool: { sizeBytes: this.#pool.memory.buffer.byteLength, blocks },
+      pool: { sizeBytes: this.#pool.memory.buffer.byteLength, blocks: this.#poolBlocks() },
       own: { sizeBytes: this.#ownMemory.buffer.byteLength, blocks: ownBlocks },
       ownFailed: this.#ownFailed,
-      liveBytes,
-      peakLiveBytes,
+      weightBytes: this.#weightBytes,
+      peakLiveBytes: this.#pool.stats().peakLiveBytes,
     };
+  }
+
+  #poolBlocks(): Block[] {
+    const live = this.#pool.snapshot().blocks.filter(({ state }) => state === "live");
+    return live.map(({ address, size }) => ({
+      address,
+      bytes: size,
+      weights: this.#weightAddresses.has(address),
+    }));
   }
 
   #ownMalloc(bytes: number): number {

@@ -2,7 +2,8 @@ import { QUERY, SENTENCES } from "../../examples/minilm/sentences.js";
 import { byId, element, showMessage } from "../shared/dom.js";
 import { formatBytes, plural } from "../shared/format.js";
 import { showUsage } from "./memory-panel.js";
-import type { Match, Report, Search } from "./messages.js";
+import type { Match, Report } from "./messages.js";
+import { Searcher } from "./searcher.js";
 
 const MOST_SENTENCES = 200;
 
@@ -12,10 +13,9 @@ const sentences = byId("sentences", HTMLTextAreaElement);
 const progress = byId("progress", HTMLProgressElement);
 const matchList = byId("matches", HTMLOListElement);
 
-let worker: Worker | undefined;
-/** The search under way, and the latest one that was asked for meanwhile. */
-let running: Search | undefined;
-let waiting: Search | undefined;
+const searcher = new Searcher(onReport);
+let sentenceCount = 0;
+let storageNote = "";
 
 /** A share of `undefined` is work of unknown length. */
 function showProgress(text: string, share?: number): void {
@@ -24,77 +24,99 @@ function showProgress(text: string, share?: number): void {
   else progress.value = share;
 }
 
+/** On a narrow screen, all that a search brings is below the form's fields. */
+function revealOutcome(): void {
+  byId("outcome", HTMLElement).scrollIntoView({ block: "nearest" });
+}
+
 function showMatches(matches: Match[]): void {
-  const items = matches.map(({ sentence, score }) => {
-    const badge = element("span", "score", score.toFixed(2).replace(/^-(0\.00)/, "$1"));
-    badge.style.setProperty("--score", String(Math.max(score, 0)));
-    return element("li", "", badge, element("span", "", sentence));
+  const items = matches.map(({ sentence, score, caveat }) => {
+    const badge = element("span", "score", score?.toFixed(2).replace(/^-(0\.00)/, "$1") ?? "–");
+    badge.style.setProperty("--score", String(Math.max(score ?? 0, 0)));
+    const text = element("div", "", element("span", "sentence", sentence));
+    if (caveat) text.append(element("span", "badge", caveat));
+    return element("li", "", badge, text);
   });
   matchList.replaceChildren(...items);
 }
 
-function start(search: Search): void {
-  running = search;
-  form.ariaBusy = "true";
+/** Takes away all that the last search showed. */
+function clear(): void {
+  showMatches([]);
+  matchList.scrollTop = 0;
+  showMessage(byId("warning", HTMLElement), undefined);
   showMessage(byId("error", HTMLElement), undefined);
-  showProgress("Starting…");
-  if (!worker) {
-    worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
-    worker.addEventListener("message", ({ data }) => onReport(data));
-    worker.addEventListener("error", ({ message }) => fail(message || "the worker did not start"));
-  }
-  worker.postMessage(search);
+  byId("failure", HTMLElement).hidden = true;
 }
 
 function finish(text: string): void {
   form.ariaBusy = "false";
   showProgress(text, 0);
-  [running, waiting] = [waiting, undefined];
-  if (running) start(running);
 }
 
-/** A worker that failed may hold half a model, so the next search starts afresh. */
-function fail(cause: string): void {
-  worker?.terminate();
-  worker = waiting = undefined;
-  showMessage(byId("error", HTMLElement), `The search failed: ${cause}`);
-  finish("Search again to retry.");
+function fail(message: string, { canRetry }: { canRetry: boolean }): void {
+  searcher.cancel();
+  clear();
+  finish("");
+  byId("failure", HTMLElement).hidden = false;
+  byId("retry", HTMLElement).hidden = !canRetry;
+  showMessage(byId("error", HTMLElement), message);
+  revealOutcome();
 }
 
 function onReport(report: Report): void {
   switch (report.type) {
     case "download": {
       const { receivedBytes, totalBytes } = report;
-      const of = totalBytes ? ` of ${formatBytes(totalBytes)}` : "";
-      const text = `Downloading the model: ${formatBytes(receivedBytes)}${of}`;
-      return showProgress(text, totalBytes && receivedBytes / totalBytes);
+      const text = `Downloading the model: ${formatBytes(receivedBytes)} of ${formatBytes(totalBytes)}`;
+      return showProgress(text, receivedBytes / totalBytes);
     }
     case "loading":
       return showProgress("Loading the model…");
+    case "loaded":
+      storageNote = report.kept
+        ? ""
+        : " This browser could not keep the model for your next visit.";
+      return;
     case "usage":
       return showUsage(report.usage);
     case "matches": {
-      const [done, count] = [report.matches.length, running!.sentences.length];
-      showMatches(report.matches);
-      return showProgress(`Reading sentences: ${done} of ${count}`, done / count);
+      const { matches, queryCaveat } = report;
+      showMessage(byId("warning", HTMLElement), queryCaveat && `Your question: ${queryCaveat}.`);
+      showMatches(matches);
+      if (matches.length === 1) revealOutcome();
+      const text = `Reading sentences: ${matches.length} of ${sentenceCount}`;
+      return showProgress(text, matches.length / sentenceCount);
     }
-    case "done":
-      return finish(`Best match first. The model has run ${plural(report.requestCount, "time")}.`);
+    case "done": {
+      const runs = plural(report.requestCount, "time");
+      const markedCount = matchList.querySelectorAll(".badge").length;
+      const marked = markedCount > 0 ? ` Not read in full: ${plural(markedCount, "line")}.` : "";
+      return finish(`Best match first. The model has run ${runs}.${marked}${storageNote}`);
+    }
+    case "refused":
+      return fail(report.message, { canRetry: false });
     case "error":
-      return fail(report.message);
+      return fail(`The search failed: ${report.message}`, { canRetry: true });
   }
 }
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
+  const question = query.value.trim();
   const lines = new Set(sentences.value.split("\n").map((line) => line.trim()));
   lines.delete("");
-  const search = { query: query.value.trim(), sentences: [...lines] };
-  if (lines.size === 0 || lines.size > MOST_SENTENCES) {
-    const message = `Give 1 to ${MOST_SENTENCES} sentences, one to a line. There are ${lines.size}.`;
-    showMessage(byId("error", HTMLElement), message);
-  } else if (running) waiting = search;
-  else start(search);
+  sentenceCount = lines.size;
+  if (question === "") return fail("Type a question.", { canRetry: false });
+  if (sentenceCount === 0 || sentenceCount > MOST_SENTENCES) {
+    const message = `Give 1 to ${MOST_SENTENCES} sentences, one to a line. There are ${sentenceCount}.`;
+    return fail(message, { canRetry: false });
+  }
+  clear();
+  form.ariaBusy = "true";
+  showProgress("Starting…");
+  revealOutcome();
+  searcher.search(question, [...lines]);
 });
 
 query.value ||= QUERY;

@@ -15,10 +15,8 @@ byId("request-key", HTMLElement).style.background = REQUEST_COLOUR;
 export function showUsage(usage?: Usage): void {
   const size = (bytes: number | undefined) => (bytes === undefined ? "–" : formatBytes(bytes));
   const ratio = (bytes = 0) =>
-    usage ? `${(bytes / usage.peakLiveBytes).toFixed(2)}× peak live` : "memory grown";
+    usage ? `wasm memory, ${(bytes / usage.weightBytes).toFixed(2)}× the weights` : "wasm memory";
   showFigures(byId("figures", HTMLDListElement), [
-    { name: "Live now", value: size(usage?.liveBytes), note: "tensors in use" },
-    { name: "Peak live", value: size(usage?.peakLiveBytes), note: "the least possible" },
     {
       name: "With tensorheap",
       value: size(usage?.pool.sizeBytes),
@@ -27,8 +25,10 @@ export function showUsage(usage?: Usage): void {
     {
       name: "jax-js alone",
       value: size(usage?.own.sizeBytes),
-      note: usage?.ownFailed ? "then out of memory" : ratio(usage?.own.sizeBytes),
+      note: usage?.ownFailed ? "wasm memory, and then it ran out" : ratio(usage?.own.sizeBytes),
     },
+    { name: "Weights", value: size(usage?.weightBytes), note: "the model itself" },
+    { name: "Peak live", value: size(usage?.peakLiveBytes), note: "weights and tensors in use" },
   ]);
   if (!usage) return;
   const largest = Math.max(usage.pool.sizeBytes, usage.own.sizeBytes);

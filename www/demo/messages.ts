@@ -1,12 +1,16 @@
 export interface Search {
+  /** The worker's reports repeat it, so that the page can tell those of an earlier search. */
+  id: number;
   query: string;
   sentences: string[];
 }
 
 export interface Match {
   sentence: string;
-  /** The cosine with the query. */
-  score: number;
+  /** The cosine with the query. A sentence that the model cannot read has none. */
+  score: number | undefined;
+  /** What the model could not read of it. */
+  caveat: string | undefined;
 }
 
 export interface Block {
@@ -27,15 +31,17 @@ export interface Usage {
   own: Heap;
   /** jax-js's allocator has reached 4 GiB, and would have thrown. */
   ownFailed: boolean;
-  liveBytes: number;
+  weightBytes: number;
   peakLiveBytes: number;
 }
 
-/** What the worker tells the page. A search ends with `done` or `error`. */
+/** What the worker tells the page. A search that is not replaced ends with `done` or `refused`. */
 export type Report =
-  | { type: "download"; receivedBytes: number; totalBytes: number | undefined }
+  | { type: "download"; receivedBytes: number; totalBytes: number }
   | { type: "loading" }
+  | { type: "loaded"; kept: boolean }
   | { type: "usage"; usage: Usage }
-  | { type: "matches"; matches: Match[] }
-  | { type: "done"; requestCount: number }
+  | { type: "matches"; id: number; matches: Match[]; queryCaveat: string | undefined }
+  | { type: "done"; id: number; requestCount: number }
+  | { type: "refused"; id: number; message: string }
   | { type: "error"; message: string };

@@ -4,8 +4,9 @@ import { MiniLM, similarity } from "../../examples/minilm/minilm.js";
 import { embedInSession } from "../../examples/minilm/pooled.js";
 import { messageOf } from "../shared/format.js";
 import { Comparison } from "./comparison.js";
-import { downloadModel } from "./download.js";
+import { fetchModel } from "./download.js";
 import type { Match, Report, Search } from "./messages.js";
+import { readingOf } from "./reading.js";
 
 const REPORT_INTERVAL_MS = 50;
 
@@ -21,37 +22,67 @@ function reportAtTimes(message: () => Report): void {
 const usage = (): Report => ({ type: "usage", usage: comparison.usage() });
 const comparison: Comparison = new Comparison(getPool(), () => reportAtTimes(usage));
 
-let model: MiniLM | undefined;
-const vectors = new Map<string, Float32Array>();
-
 async function loadModel(): Promise<MiniLM> {
-  const files = await downloadModel((receivedBytes, totalBytes) =>
-    reportAtTimes(() => ({ type: "download", receivedBytes, totalBytes })),
-  );
-  report({ type: "loading" });
-  const loaded = new MiniLM(files);
-  comparison.loading = false;
-  return loaded;
+  const { kept, ...files } = await fetchModel({
+    downloading(receivedBytes, totalBytes) {
+      const message: Report = { type: "download", receivedBytes, totalBytes };
+      // The page starts to watch for a stall at the first report, so that one is never left out.
+      if (receivedBytes === 0) report(message);
+      else reportAtTimes(() => message);
+    },
+    checking: () => report({ type: "loading" }),
+  });
+  const model = new MiniLM(files);
+  comparison.markWeights();
+  report({ type: "loaded", kept });
+  return model;
 }
 
-async function embed(text: string): Promise<Float32Array> {
-  model ??= await loadModel();
-  const vector = vectors.get(text) ?? (await embedInSession(model, [model.tokenize(text)]));
-  vectors.set(text, vector);
+let loaded: Promise<MiniLM> | undefined;
+const vectors = new Map<string, Float32Array>();
+/** The search that the page waits for. Any other stops before its next sentence. */
+let wanted: Search | undefined;
+
+async function embed(model: MiniLM, text: string): Promise<Float32Array> {
+  let vector = vectors.get(text);
+  if (!vector) {
+    vectors.set(text, (vector = await embedInSession(model, [model.tokenize(text)])));
+    // Lets the page's next message in.
+    await new Promise((resolve) => setTimeout(resolve));
+  }
   return vector;
 }
 
-async function search({ query, sentences }: Search): Promise<void> {
-  const target = await embed(query);
+async function run(search: Search): Promise<void> {
+  const { id, query, sentences } = search;
+  const model = await (loaded ??= loadModel());
+  if (search !== wanted) return;
+  const { readable, caveat: queryCaveat } = readingOf(model, query);
+  if (!readable) {
+    const message = "The model cannot read this question. It knows only English words.";
+    return report({ type: "refused", id, message });
+  }
+  const target = await embed(model, query);
   const matches: Match[] = [];
   for (const sentence of sentences) {
-    matches.push({ sentence, score: similarity(target, await embed(sentence)) });
-    report({ type: "matches", matches: matches.sort((a, b) => b.score - a.score) });
+    if (search !== wanted) return;
+    const { readable, caveat } = readingOf(model, sentence);
+    const score = readable ? similarity(target, await embed(model, sentence)) : undefined;
+    matches.push({ sentence, score, caveat });
+    // No cosine is below -1.
+    matches.sort((a, b) => (b.score ?? -2) - (a.score ?? -2));
+    report({ type: "matches", id, matches, queryCaveat });
   }
   report(usage());
-  report({ type: "done", requestCount: vectors.size });
+  report({ type: "done", id, requestCount: vectors.size });
 }
 
-addEventListener("message", ({ data }: MessageEvent<Search>) => {
-  search(data).catch((error) => report({ type: "error", message: messageOf(error) }));
+// One at a time, so that no two requests' tensors are live together.
+let queue = Promise.resolve();
+addEventListener("message", ({ data: search }: MessageEvent<Search | undefined>) => {
+  wanted = search;
+  if (!search) return;
+  queue = queue
+    .then(() => run(search))
+    .catch((error) => report({ type: "error", message: messageOf(error) }));
 });

@@ -17,7 +17,7 @@ export class Axis {
   }
 
   get zoomed(): boolean {
-    return this.from > this.#min || this.to < this.#max;
+    return this.extent < this.#max - this.#min;
   }
 
   /** Where a value lies in the view: 0 at its start, 1 at its end. */

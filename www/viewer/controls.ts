@@ -8,23 +8,61 @@ import {
   ZOOM_STEP,
   type Update,
 } from "./gestures.js";
-import { showBlocks, showHolders } from "./holders.js";
-import type { Scene } from "./scene.js";
-import { View } from "./view.js";
+import type { Grouping } from "./grouping.js";
+import { showGrowth } from "./growth-notice.js";
+import { HolderRows, replaceRows, type RowActions } from "./holders.js";
+import type { View } from "./view.js";
 import { instantName, shown } from "./words.js";
 
 const canvas = byId("chart", HTMLCanvasElement);
 const slider = byId("cursor", HTMLInputElement);
+const groupings = byId("group", HTMLSelectElement);
+const holders = byId("holders", HTMLTableSectionElement);
 const chart = new Chart(canvas, byId("details", HTMLElement));
+
+let changed = (): unknown => undefined;
+
+/** Calls `listener` after each change that the user makes to the view. */
+export function onViewChange(listener: () => unknown): void {
+  changed = listener;
+}
 
 const update: Update = (change) => {
   const { view } = chart;
   if (!view) return;
-  const { cursor } = view;
+  const { cursor, grouping, opened } = view;
   change(view);
-  if (view.cursor !== cursor) showCursor(view);
+  if (view.cursor !== cursor || view.grouping !== grouping || view.opened !== opened) {
+    showCursor(view);
+  }
   chart.repaint();
+  changed();
 };
+
+const ROW_ACTIONS: RowActions = {
+  open: (row) => update((view) => view.open(row)),
+  select(span) {
+    update((view) => view.select(span));
+    // On a narrow screen the map, where the details appear, is above the table.
+    canvas.scrollIntoView({ block: "nearest" });
+  },
+  lengthen: (list, rowCount) =>
+    update((view) => {
+      view.rowCounts.set(list, rowCount);
+      showCursor(view);
+    }),
+};
+
+/** Opens a label's row at the end of the trace, where a leak is largest. */
+function showLabel(holder: number): void {
+  update((view) => {
+    view.resetZoom();
+    view.moveCursor(view.lastInstant);
+    view.groupBy("label");
+    view.open({ holder, level: 0 });
+  });
+  holders.querySelector<HTMLElement>('[aria-expanded="true"]')?.focus();
+}
 
 function showCursor(view: View): void {
   const { scene, cursor } = view;
@@ -34,13 +72,11 @@ function showCursor(view: View): void {
   const text = `${formatBytes(scene.liveBytes[cursor]!)} live${when}`;
   byId("instant", HTMLElement).textContent = slider.ariaValueText = text;
   slider.value = String(cursor);
-  view.lit = undefined;
-  showHolders(byId("holders", HTMLTableSectionElement), scene, cursor, (holders) =>
-    update(() => (view.lit = holders)),
-  );
-  showBlocks(byId("blocks", HTMLTableSectionElement), scene, cursor, (span) =>
-    update(() => view.select(span)),
-  );
+  groupings.value = view.grouping;
+  byId("lit-key", HTMLElement).hidden = !view.opened;
+  const rows = new HolderRows(view, ROW_ACTIONS);
+  replaceRows(holders, rows.holders());
+  replaceRows(byId("blocks", HTMLTableSectionElement), rows.largestBlocks());
 }
 
 const BUTTONS: Record<string, (view: View) => void> = {
@@ -56,17 +92,15 @@ for (const [id, action] of Object.entries(BUTTONS)) {
   byId(id, HTMLButtonElement).addEventListener("click", () => update(action));
 }
 slider.addEventListener("input", () => update((view) => view.moveCursor(slider.valueAsNumber)));
+groupings.addEventListener("change", () =>
+  update((view) => view.groupBy(groupings.value as Grouping)),
+);
 listenToKeys(canvas, chart, update);
 listenToWheel(canvas, chart, update);
 listenToPointers(canvas, chart, update);
 
-/** With `keepPlace`, the scene is the last one laid out anew, so the time in view stays. */
-export function showScene(name: string, scene: Scene, keepPlace: boolean): void {
-  const view = new View(scene);
-  if (keepPlace && chart.view) {
-    view.cursor = chart.view.cursor;
-    view.time.centre(chart.view.time.valueAt(0.5), chart.view.time.extent);
-  }
+export function showView(name: string, view: View): void {
+  const { scene } = view;
   chart.view = view;
   document.title = `${shown(name)} · tensorheap`;
   document.body.dataset.kind = scene.kind;
@@ -75,6 +109,7 @@ export function showScene(name: string, scene: Scene, keepPlace: boolean): void 
   description.textContent = description.title = shown(scene.description);
   showMessage(byId("warning", HTMLElement), scene.warning);
   showFigures(byId("figures", HTMLDListElement), scene.figures);
+  showGrowth(byId("growth", HTMLElement), scene, showLabel);
   slider.max = String(view.lastInstant);
   showCursor(view);
   chart.repaint();

@@ -30,6 +30,7 @@ export function blockDetails(scene: Scene, span: number): HTMLElement[] {
       Address: `${formatCount(address[span]!)} (0x${address[span]!.toString(16)})`,
       Session: scene.kind === "plan" ? undefined : shown(holder.owner),
       Kind: holder.kind && shown(holder.kind),
+      Views: holder.views && shown(holder.views.join(", ")),
       "Made at": holder.site && framesOf(holder.site).join("\n"),
       Rented: timed ? instantName(scene, born[span]!) : undefined,
       "Moved here": start[span] === born[span] ? undefined : instantName(scene, start[span]!),

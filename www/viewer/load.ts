@@ -1,4 +1,3 @@
-import { checkFileSize } from "../../pkg-template/formats/read-text.js";
 import type { Scene } from "./scene.js";
 import type { Reply, Request } from "./worker.js";
 
@@ -7,7 +6,6 @@ import type { Reply, Request } from "./worker.js";
  * it is the only way to stop a replay, and the quickest to give its memory back.
  */
 export async function loadScene(request: Request, signal: AbortSignal): Promise<Scene> {
-  checkFileSize(request.file.size);
   signal.throwIfAborted();
   const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
   try {
@@ -22,12 +20,4 @@ export async function loadScene(request: Request, signal: AbortSignal): Promise<
   } finally {
     worker.terminate();
   }
-}
-
-export async function download(url: string, name?: string): Promise<File> {
-  const response = await fetch(url);
-  if (!response.ok) throw new Error(`the server answered ${response.status}`);
-  // `tensorheap view` gives the file's name in this header.
-  const served = decodeURIComponent(response.headers.get("X-File-Name") ?? url);
-  return new File([await response.blob()], name ?? served);
 }

@@ -1,50 +1,90 @@
 import { byId, showMessage } from "../shared/dom.js";
 import { messageOf } from "../shared/format.js";
-import { showScene } from "./controls.js";
-import { download, loadScene } from "./load.js";
+import { onViewChange, showView } from "./controls.js";
+import {
+  currentLink,
+  linkedView,
+  onLinkChange,
+  pushLink,
+  replaceLink,
+  settingsOf,
+} from "./link.js";
+import { loadScene } from "./load.js";
+import { linkedSource, localSource, samples, sampleSource, type Source } from "./sources.js";
+import type { View } from "./view.js";
 import { shown } from "./words.js";
 
 const page = byId("page", HTMLElement);
 const picker = byId("file", HTMLInputElement);
 const compact = byId("compact", HTMLInputElement);
-const samples = byId("samples", HTMLSelectElement);
+const sampleList = byId("samples", HTMLSelectElement);
+
+interface Shown {
+  source: Source;
+  compact: boolean;
+  view: View;
+}
 
 /** What is on screen. A file that cannot be read leaves it there. */
-let current: { file: File; compact: boolean; sample: string } | undefined;
-/** What the compaction switch applies to: the file that is loading, or else the one on screen. */
-let latest: Parameters<typeof open> | undefined;
-let loading: AbortController | undefined;
+let current: Shown | undefined;
+let loading: { source: Source; controller: AbortController } | undefined;
 
-async function open(name: string, source: File | Promise<File>, sample = ""): Promise<void> {
-  loading?.abort();
-  const { signal } = (loading = new AbortController());
-  latest = [name, source, sample];
+function linkTo({ source, compact, view }: Shown): URLSearchParams {
+  const replay = compact && view.scene.kind === "trace" && { compact: "1" };
+  return new URLSearchParams({ ...source.link, ...replay, ...settingsOf(view) });
+}
+
+/** Shows a file with a link's settings or, without one, afresh and as a new entry in the history. */
+async function open(source: Source, link?: URLSearchParams): Promise<void> {
+  loading?.controller.abort();
+  loading = { source, controller: new AbortController() };
+  const { signal } = loading.controller;
   page.ariaBusy = "true";
   showMessage(byId("error", HTMLElement), undefined);
   try {
-    const request = { file: await source, compact: compact.checked };
-    const scene = await loadScene(request, signal);
-    showScene(request.file.name, scene, request.file === current?.file);
-    current = { ...request, sample };
+    const request = { compact: compact.checked, file: await source.read() };
+    const view = linkedView(await loadScene(request, signal), link ?? new URLSearchParams());
+    showView(request.file.name, view);
+    current = { source, compact: request.compact, view };
+    (link ? replaceLink : pushLink)(linkTo(current));
   } catch (error) {
     if (signal.aborted) return;
-    showMessage(byId("error", HTMLElement), `Cannot show ${shown(name)}: ${messageOf(error)}`);
+    const message = `Cannot show ${shown(source.name)}: ${messageOf(error)}`;
+    showMessage(byId("error", HTMLElement), message);
   }
-  latest = current && [current.file.name, current.file, current.sample];
-  compact.checked = current?.compact ?? false;
-  samples.value = current?.sample ?? "";
+  loading = undefined;
+  compact.checked = current?.compact ?? compact.checked;
+  sampleList.value = current?.source.link.sample ?? "";
   page.ariaBusy = "false";
+}
+
+function openLinked(): void {
+  const link = currentLink();
+  compact.checked = link.get("compact") === "1";
+  void open(linkedSource(link), link);
+}
+
+function openLocal(file: File | undefined): void {
+  if (!file) return;
+  // After a reload, the address still holds the settings for the file that the page asks for.
+  const link = currentLink();
+  void open(localSource(file), !current && link.get("file") === file.name ? link : undefined);
 }
 
 byId("open", HTMLButtonElement).addEventListener("click", () => picker.click());
 picker.addEventListener("change", () => {
-  const file = picker.files?.[0];
-  if (file) void open(file.name, file);
+  openLocal(picker.files?.[0]);
   // Otherwise the same file, saved anew, could not be picked again.
   picker.value = "";
 });
 
-compact.addEventListener("change", () => latest && void open(...latest));
+void samples.then((urls) => urls.forEach((_, name) => sampleList.add(new Option(name, name))));
+sampleList.addEventListener("change", () => void open(sampleSource(sampleList.value)));
+
+compact.addEventListener("change", () => {
+  const source = (loading ?? current)?.source;
+  if (source) void open(source, source === current?.source ? linkTo(current) : undefined);
+});
 
 addEventListener("dragover", (event) => {
   if (!event.dataTransfer?.types.includes("Files")) return;
@@ -57,17 +97,9 @@ addEventListener("dragleave", (event) => {
 addEventListener("drop", (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
-  const file = event.dataTransfer?.files[0];
-  if (file) void open(file.name, file);
+  openLocal(event.dataTransfer?.files[0]);
 });
 
-if (import.meta.env.MODE === "viewer") {
-  void open("the file", download("file"));
-} else {
-  void import("./samples.js").then(({ SAMPLES, FIRST_SAMPLE }) => {
-    const openSample = (name: string) => void open(name, download(SAMPLES.get(name)!, name), name);
-    for (const name of SAMPLES.keys()) samples.add(new Option(name.replace(".trace", ""), name));
-    samples.addEventListener("change", () => openSample(samples.value));
-    if (!loading) openSample(FIRST_SAMPLE);
-  });
-}
+onViewChange(() => current && !loading && replaceLink(linkTo(current)));
+onLinkChange(openLinked);
+openLinked();

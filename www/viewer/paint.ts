@@ -121,11 +121,12 @@ function paintTimeAxis({ context, theme }: Frame, view: View, box: Box): void {
   }
 }
 
-function paintCurves(frame: Frame, { scene }: View, box: Box, raster: Raster): void {
+function paintCurves(frame: Frame, { scene, litBytes }: View, box: Box, raster: Raster): void {
   const top = Math.max(scene.highWaterBytes.at(-1)!, scene.liveBytes[scene.peak]!, 1) * 1.08;
   paintByteAxis(frame, box, 0, top);
   paintCurve(frame, box, raster, (t) => scene.liveBytes[t]! / top, frame.theme.accent, true);
   paintCurve(frame, box, raster, (t) => scene.highWaterBytes[t]! / top, frame.theme.mark, false);
+  if (litBytes) paintCurve(frame, box, raster, (t) => litBytes[t]! / top, frame.theme.text, true);
 }
 
 /**

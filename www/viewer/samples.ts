@@ -1,4 +1,4 @@
-/** The address of each sample trace, by file name. The package's own viewer has none. */
+/** The address of each sample trace, by name. */
 export const SAMPLES = new Map(
   Object.entries(
     import.meta.glob<string>("../../traces/*.trace", {
@@ -6,7 +6,5 @@ export const SAMPLES = new Map(
       import: "default",
       eager: true,
     }),
-  ).map(([path, url]) => [path.slice(path.lastIndexOf("/") + 1), url]),
+  ).map(([path, url]) => [path.replace(/^.*\/|\.trace$/g, ""), url]),
 );
-
-export const FIRST_SAMPLE = "model-swap.trace";

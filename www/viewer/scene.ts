@@ -10,6 +10,8 @@ export interface Holder {
   site?: string | undefined;
   /** `workspace`, `pinned` and so on, when it is not a plain tensor. */
   kind?: string | undefined;
+  /** The ids of a plan's buffers that are views of this one. */
+  views?: string[];
 }
 
 /** A block's stay at one address. A block that compaction moves has several. */
@@ -31,6 +33,16 @@ export interface Span {
 /** Spans by column, in order of `start`: this crosses from the worker with one copy a column. */
 export type SpanColumns = Record<keyof Span, Float64Array>;
 
+/** A label whose live bytes only grow from request to request. */
+export interface Growth {
+  /** One of the holders that have the label. */
+  holder: number;
+  riseCount: number;
+  /** The median. */
+  usualRiseBytes: number;
+  endBytes: number;
+}
+
 /** All that the viewer shows of a file. Time is counted in instants; a snapshot has one. */
 export interface Scene {
   kind: "trace" | "snapshot" | "plan";
@@ -38,6 +50,8 @@ export interface Scene {
   warning?: string | undefined;
   figures: Figure[];
   holders: Holder[];
+  /** Only a trace has requests to compare. */
+  growing?: Growth[];
   spans: SpanColumns;
   /** One value an instant. */
   liveBytes: Float64Array;
@@ -79,6 +93,29 @@ export function spansAt({ spans: { start, end } }: Scene, instant: number): numb
     if (end[i]! > instant) found.push(i);
   }
   return found;
+}
+
+/** The bytes that some holders have live, at each instant. */
+export function liveBytesOf(scene: Scene, holders: ReadonlySet<number>): Float64Array {
+  const { start, end, bytes, holder } = scene.spans;
+  return sumOverTime(scene.liveBytes.length, (add) =>
+    holder.forEach((index, i) => holders.has(index) && add(start[i]!, end[i]!, bytes[i]!)),
+  );
+}
+
+/** The total at each instant of the amounts that `fill` adds, each over half-open instants. */
+export function sumOverTime(
+  length: number,
+  fill: (add: (start: number, end: number, amount: number) => void) => void,
+): Float64Array {
+  const sums = new Float64Array(length + 1);
+  fill((start, end, amount) => {
+    if (start >= end) return;
+    sums[start] += amount;
+    sums[end] -= amount;
+  });
+  for (let instant = 1; instant < length; instant++) sums[instant] += sums[instant - 1]!;
+  return sums.slice(0, length);
 }
 
 /** Gives equal holders one index. */

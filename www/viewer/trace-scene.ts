@@ -1,11 +1,12 @@
 import type { Pool } from "../../pkg-template/api.js";
 import type { PoolStats } from "../../pkg-template/formats/snapshot.js";
-import { STEP, type Trace } from "../../pkg-template/formats/trace.js";
+import { missingEvents, STEP, type Trace } from "../../pkg-template/formats/trace.js";
 import { enoughMaxBytes } from "../../pkg-template/replay/budget.js";
 import { replay, type Held } from "../../pkg-template/replay/replay.js";
 import { waste } from "../../pkg-template/replay/waste.js";
 import type { Figure } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
+import { growingLabels } from "./growth.js";
 import { argMax, HolderTable, sessionName, toColumns, type Scene, type Span } from "./scene.js";
 
 /** Where the heap of a pool with default options starts. */
@@ -25,6 +26,8 @@ interface Stay {
 class Timeline {
   readonly spans: Span[] = [];
   readonly table = new HolderTable();
+  /** Each rental's index in the table. */
+  readonly holderOf: number[] = [];
   readonly liveBytes: Float64Array;
   readonly highWaterBytes: Float64Array;
   readonly #trace: Trace;
@@ -55,6 +58,7 @@ class Timeline {
     const { id, bytes, session, label, kind } = this.#trace.rentals[index]!;
     const owner = sessionName(session, this.#trace.sessionLabels.get(session));
     const holder = this.table.indexOf({ session, owner, label, kind });
+    this.holderOf[index] = holder;
     const [start, end] = [this.#now, this.liveBytes.length];
     const span = { start, end, address, bytes, holder, block: id, born: start, died: end };
     this.spans.push(span);
@@ -91,6 +95,7 @@ export function traceScene(trace: Trace, compact: boolean): Scene {
   let timeline!: Timeline;
   const { stats } = replay(trace, { compact }, () => (timeline = new Timeline(trace)).observe);
   const sessionCount = new Set(trace.rentals.map(({ session }) => session)).size;
+  const missing = missingEvents(trace);
   return {
     kind: "trace",
     description: [
@@ -99,11 +104,10 @@ export function traceScene(trace: Trace, compact: boolean): Scene {
     ]
       .filter(Boolean)
       .join(" · "),
-    warning: trace.cutShort
-      ? "The recording reached its size limit, so later events are missing."
-      : undefined,
+    warning: missing && `This may not be the whole run: ${missing}.`,
     figures: figures(stats, enoughMaxBytes(trace, compact, stats), compact),
     holders: timeline.table.holders,
+    growing: growingLabels(trace, timeline.table.holders, timeline.holderOf),
     spans: toColumns(timeline.spans),
     liveBytes: timeline.liveBytes,
     highWaterBytes: timeline.highWaterBytes,

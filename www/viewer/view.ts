@@ -1,5 +1,6 @@
 import { Axis } from "./axis.js";
-import { spansAt, type Scene } from "./scene.js";
+import { holdersOf, type Grouping, type RowId } from "./grouping.js";
+import { liveBytesOf, spansAt, type Scene } from "./scene.js";
 
 /** A jump to the peak shows this share of the time around it, but at least so many instants. */
 const PEAK_SHARE = 1 / 50;
@@ -14,8 +15,15 @@ export class View {
   cursor: number;
   /** The span whose details are shown. */
   selected: number | undefined;
-  /** The holders picked in the table. */
+  readonly firstGrouping: Grouping;
+  grouping: Grouping;
+  /** The innermost open row of the table. Those that contain it are open too, and no others. */
+  opened: RowId | undefined;
+  /** That row's holders, and their live bytes at each instant. */
   lit: ReadonlySet<number> | undefined;
+  litBytes: Float64Array | undefined;
+  /** The lengths of the table's lists whose last row, "others", was pressed. */
+  readonly rowCounts = new Map<string, number>();
 
   constructor(scene: Scene) {
     this.scene = scene;
@@ -26,6 +34,8 @@ export class View {
     const base = scene.base < (scene.top - scene.base) / 256 ? 0 : scene.base;
     this.addresses = new Axis(base, scene.top + room, 256);
     this.cursor = scene.peak;
+    const labelled = scene.holders.some(({ label, site }) => (label ?? site) !== undefined);
+    this.grouping = this.firstGrouping = labelled ? "label" : "session";
   }
 
   get lastInstant(): number {
@@ -48,12 +58,44 @@ export class View {
     this.time.zoom(factor, this.cursor + 0.5);
   }
 
-  /** Zooms on the selected block, or else on the top of the heap, where most happens. */
+  /** Zooming in centres on a block, so that it never ends in a hole or above the heap. */
   zoomAddresses(factor: number): void {
-    const { address, bytes } = this.scene.spans;
-    const span = this.selected;
-    const around = span === undefined ? this.addresses.to : address[span]! + bytes[span]! / 2;
-    this.addresses.zoom(factor, around);
+    const { addresses } = this;
+    const middle = addresses.valueAt(0.5);
+    const around = factor > 1 ? this.#nearestHeldAddress(middle) : middle;
+    addresses.centre(around, addresses.extent / factor);
+  }
+
+  /** Looks in the selected block, then in the open row's, those at the cursor, and all others. */
+  #nearestHeldAddress(wanted: number): number {
+    const { start, end, address, bytes, holder } = this.scene.spans;
+    const { time, cursor } = this;
+    let best = { rank: -1, distance: Infinity, address: wanted };
+    for (let span = 0; span < start.length && start[span]! < time.to; span++) {
+      if (end[span]! <= time.from || bytes[span] === 0) continue;
+      const rank =
+        4 * Number(span === this.selected) +
+        2 * Number(this.lit?.has(holder[span]!) ?? false) +
+        Number(start[span]! <= cursor && cursor < end[span]!);
+      const nearest = Math.max(address[span]!, Math.min(wanted, address[span]! + bytes[span]!));
+      const distance = Math.abs(nearest - wanted);
+      if (rank > best.rank || (rank === best.rank && distance < best.distance)) {
+        best = { rank, distance, address: nearest };
+      }
+    }
+    return best.address;
+  }
+
+  groupBy(grouping: Grouping): void {
+    this.grouping = grouping;
+    this.rowCounts.clear();
+    this.open(undefined);
+  }
+
+  open(row: RowId | undefined): void {
+    this.opened = row;
+    this.lit = row && holdersOf(this.scene, this.grouping, row);
+    this.litBytes = this.lit && liveBytesOf(this.scene, this.lit);
   }
 
   resetZoom(): void {

@@ -18,7 +18,7 @@ await main(() => {
   if (!(seconds > 0 && seconds < 2 ** 31)) throw new Stop("--minutes must be a positive number.");
   const env = rustEnv();
   if (!ask("cargo", ["fuzz", "--version"], { env })) {
-    throw new Stop("Fuzzing needs cargo-fuzz. Install it with: cargo install cargo-fuzz");
+    throw new Stop("Fuzzing needs cargo-fuzz. Install it with: cargo install --locked cargo-fuzz");
   }
   for (const target of positionals.length > 0 ? positionals : TARGETS) {
     say(`Fuzzing the ${target} for ${seconds} seconds`);

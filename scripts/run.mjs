@@ -4,6 +4,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { main, ROOT } from "./setup/commands.mjs";
+import { checkNode } from "./setup/node.mjs";
 import { installPackages } from "./setup/packages.mjs";
 
 /**
@@ -24,6 +25,7 @@ async function runThroughTsx(args) {
 
 await main(async () => {
   const args = process.argv.slice(2);
+  checkNode(process.versions.node);
   installPackages(ROOT);
   if (args[0] === "--build") {
     args.shift();

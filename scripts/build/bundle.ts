@@ -1,17 +1,25 @@
-import { chmodSync, copyFileSync, readdirSync, readFileSync } from "node:fs";
-import { basename } from "node:path";
-import { build, transform, type BuildOptions, type Metafile, type Plugin } from "esbuild";
-import { ROOT, Stop } from "../setup/commands.mjs";
-import { at, ENTRIES, type Entry } from "./layout.js";
+import { chmodSync, copyFileSync, existsSync, readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { build, type BuildOptions, type Plugin } from "esbuild";
+import { rollup } from "rollup";
+import { ROOT } from "../setup/commands.mjs";
+import { at, BUILT, ENTRIES, type Entry } from "./layout.js";
+import { writePackageNotices } from "./licences.js";
 import { write } from "./step.js";
 
-const WASM = at("build/wasm/tensorheap_bg.wasm");
+/** The runtimes that users install. Any other library is bundled, so the package brings none. */
+const PEERS = Object.keys(JSON.parse(readFileSync(at("package.json"), "utf8")).peerDependencies);
 
 const builtWasm: Plugin = {
   name: "built-wasm",
   setup(bundler) {
-    bundler.onResolve({ filter: /^#glue$/ }, () => ({ path: at("build/wasm/tensorheap.js") }));
-    bundler.onResolve({ filter: /^#wasm-base64$/ }, () => ({ path: WASM }));
+    bundler.onResolve({ filter: /^#/ }, ({ path }) =>
+      path in BUILT ? { path: BUILT[path] } : undefined,
+    );
+    bundler.onLoad({ filter: /build[\\/]wasm[\\/].*\.js$/ }, ({ path }) => ({
+      contents: `import { AsciiDecoder as TextDecoder } from "./pkg-template/wasm/text.js";\n${readFileSync(path, "utf8")}`,
+      resolveDir: ROOT,
+    }));
   },
 };
 
@@ -22,9 +30,26 @@ const COMMON = {
   format: "esm",
   target: "es2022",
   loader: { ".wasm": "base64" },
+  inject: ["pkg-template/core/dispose.ts"],
   plugins: [builtWasm],
   metafile: true,
   logLevel: "warning",
+} satisfies BuildOptions;
+
+/** Where `x.node.ts` stands beside `x.ts`, Node gets that, so browsers never see `node:` imports. */
+const nodeTwins: Plugin = {
+  name: "node-twins",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\..*\.js$/ }, ({ path, resolveDir }) => {
+      const twin = resolve(resolveDir, path.replace(/\.js$/, ".node.ts"));
+      return existsSync(twin) ? { path: twin } : undefined;
+    });
+  },
+};
+
+const FOR_NODE = {
+  platform: "node",
+  plugins: [...COMMON.plugins, nodeTwins],
 } satisfies BuildOptions;
 
 /** Code that several entries use goes into shared chunks, so they see one state and one class. */
@@ -37,13 +62,30 @@ function split(entries: Entry[]) {
     })),
     splitting: true,
     chunkNames: "shared-[hash]",
-    packages: "external",
+    external: PEERS,
   } satisfies BuildOptions;
 }
 
 async function bundleForBrowsers(): Promise<void> {
   const entries = ENTRIES.filter(({ nodeOnly }) => !nodeOnly);
-  await build({ ...split(entries), platform: "browser", outdir: "pkg/esm" });
+  const { metafile } = await build({ ...split(entries), platform: "browser", outdir: "pkg/esm" });
+  writePackageNotices("pkg/esm.licenses.txt", "esm/ and node/", Object.keys(metafile.inputs));
+}
+
+/**
+ * Rollup exports plain properties. esbuild exports getters that V8 cannot inline, which makes a
+ * rental that crosses chunks four times slower.
+ */
+async function toCommonJs(path: string, code: string): Promise<string> {
+  const chunk = await rollup({
+    input: path,
+    external: (id) => id !== path,
+    plugins: [{ name: "chunk", resolveId: () => path, load: () => code }],
+    makeAbsoluteExternalsRelative: false,
+    treeshake: false,
+  });
+  const options = { format: "cjs", exports: "named", esModule: true, interop: "auto" } as const;
+  return (await chunk.generate(options)).output[0].code;
 }
 
 /**
@@ -51,40 +93,26 @@ async function bundleForBrowsers(): Promise<void> {
  * esbuild splits only ES modules: each chunk is converted afterwards.
  */
 async function bundleForNode(): Promise<void> {
+  const entries = ENTRIES.filter(({ browserOnly }) => !browserOnly);
   const { outputFiles, metafile } = await build({
-    ...split(ENTRIES),
-    platform: "node",
+    ...split(entries),
+    ...FOR_NODE,
     outdir: "pkg/node",
     outExtension: { ".js": ".cjs" },
     write: false,
   });
-  for (const { path, text } of outputFiles) {
-    const options = { format: "cjs", platform: "node", banner: '"use strict";' } as const;
-    write(path, (await transform(text, options)).code);
-  }
-  for (const { name } of ENTRIES) {
+  for (const { path, text } of outputFiles) write(path, await toCommonJs(path, text));
+  for (const { name } of entries) {
     const names = metafile.outputs[`pkg/node/${name}.cjs`].exports.join(", ");
     write(`pkg/node/${name}.mjs`, `export { ${names} } from "./${name}.cjs";\n`);
   }
-}
-
-function licencesOf({ inputs }: Metafile): string {
-  const folders = Object.keys(inputs).flatMap(
-    (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
-  );
-  const notices = [...new Set(folders)].sort().map((folder) => {
-    const file = readdirSync(at(folder)).find((name) => /^licen[cs]e/i.test(name));
-    if (!file) throw new Stop(`${folder} is bundled into the command, but has no licence file.`);
-    return `== ${basename(folder)} ==\n\n${readFileSync(at(folder, file), "utf8").trim()}\n`;
-  });
-  return ["cli.js contains these libraries.\n", ...notices].join("\n");
 }
 
 async function bundleCommand(): Promise<void> {
   const { metafile } = await build({
     ...COMMON,
     entryPoints: ["pkg-template/cli/main.ts"],
-    platform: "node",
+    ...FOR_NODE,
     outfile: "pkg/cli.js",
     // The CommonJS libraries inside it `require` Node's own modules.
     banner: {
@@ -94,7 +122,7 @@ async function bundleCommand(): Promise<void> {
   const code = readFileSync(at("pkg/cli.js"), "utf8");
   if (!code.startsWith("#!")) write("pkg/cli.js", `#!/usr/bin/env node\n${code}`);
   chmodSync(at("pkg/cli.js"), 0o755);
-  write("pkg/cli.licenses.txt", licencesOf(metafile));
+  writePackageNotices("pkg/cli.licenses.txt", "cli.js", Object.keys(metafile.inputs));
 }
 
 /** Writes all of the package's JavaScript, and its wasm file. */
@@ -102,5 +130,5 @@ export async function bundle(): Promise<void> {
   await bundleForBrowsers();
   await bundleForNode();
   await bundleCommand();
-  copyFileSync(WASM, at("pkg/tensorheap.wasm"));
+  copyFileSync(at("build/wasm/tensorheap_bg.wasm"), at("pkg/tensorheap.wasm"));
 }

@@ -10,16 +10,31 @@ export interface Entry {
   /** Its path in pkg-template and pkg/types, without the extension. */
   source: string;
   nodeOnly?: true;
+  browserOnly?: true;
 }
 
 /** The modules that `exports` in package.json points to. */
 export const ENTRIES: Entry[] = [
   { name: "index", source: "index" },
   { name: "slim", source: "slim" },
+  { name: "safetensors", source: "safetensors/index" },
   { name: "jax-js", source: "jax-js/index" },
   { name: "jax-js-register", source: "jax-js/register", nodeOnly: true },
   // Not exported: the entry above hands it to Node.
   { name: "jax-js-hooks", source: "jax-js/hooks", nodeOnly: true },
   { name: "jax-js-plugin", source: "jax-js/plugin", nodeOnly: true },
   { name: "tfjs", source: "tfjs/index" },
+  { name: "onnxruntime", source: "onnxruntime/index" },
+  // Not exported: the entry above starts one of these for each model.
+  { name: "onnxruntime-worker", source: "onnxruntime/worker" },
+  { name: "onnxruntime-bundled-worker", source: "onnxruntime/bundled-worker", browserOnly: true },
+  { name: "transformers", source: "transformers/index" },
 ];
+
+/** The files of build/wasm, by the names that the source imports. A .wasm is inlined as base64. */
+export const BUILT: Record<string, string> = {
+  "#glue": at("build/wasm/tensorheap.js"),
+  "#wasm-base64": at("build/wasm/pool.wasm"),
+  "#planner-glue": at("build/wasm/planner.js"),
+  "#planner-base64": at("build/wasm/planner.wasm"),
+};

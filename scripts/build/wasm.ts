@@ -2,9 +2,16 @@ import { existsSync } from "node:fs";
 import { run, say } from "../setup/commands.mjs";
 import { buildEnv, WASM_TARGET } from "../setup/toolchain.mjs";
 import { at } from "./layout.js";
+import { writeCrateNotices } from "./licences.js";
 import { step } from "./step.js";
 
-/** Compiles the crate, and writes the module and its glue to build/wasm/. */
+/**
+ * LLVM stops tracking a pointer after 100 uses, and the quick calls use the ledger's more often. It
+ * then reloads the ledger's fields after every store, which costs them 3%.
+ */
+const ALIASING = "-Cllvm-args=-capture-tracking-max-uses-to-explore=2000";
+
+/** Compiles the crate, and writes the modules and their glue to build/wasm/. */
 export async function buildWasm(): Promise<void> {
   const env = buildEnv();
   const targetDir = at(env.CARGO_TARGET_DIR ?? "target");
@@ -12,11 +19,17 @@ export async function buildWasm(): Promise<void> {
   if (!existsSync(compiled)) say("Compiling the crate to WebAssembly");
   const target = [`--target=${WASM_TARGET}`, `--target-dir=${targetDir}`];
   const library = ["--lib", "--features=js", "--crate-type=cdylib"];
-  run("cargo", ["rustc", "--quiet", "--release", ...library, ...target], { env });
+  run("cargo", ["rustc", "--quiet", "--release", ...library, ...target, "--", ALIASING], { env });
 
-  await step("Generating the glue", [compiled, "scripts/build/wasm.ts"], ["build/wasm"], () => {
+  const sources = [compiled, "scripts/build/wasm.ts", "scripts/build/split-wasm.ts"];
+  await step("Generating the glue", sources, ["build/wasm"], async () => {
     const glue = ["--target=web", "--omit-default-module-path", "--out-dir=build/wasm"];
-    const lean = ["--remove-name-section", "--remove-producers-section"];
-    run("wasm-bindgen", [...glue, ...lean, compiled], { env });
+    run("wasm-bindgen", [...glue, "--remove-producers-section", compiled], { env });
+    // Loading Binaryen takes a second, which a build with nothing to do should not pay.
+    const { splitWasm } = await import("./split-wasm.js");
+    splitWasm();
   });
+  const notices = "pkg/wasm.licenses.txt";
+  const inputs = ["Cargo.lock", "Cargo.toml", "scripts/build/licences.ts"];
+  await step("Listing the licences", inputs, [notices], () => writeCrateNotices(notices, env));
 }

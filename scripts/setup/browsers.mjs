@@ -24,12 +24,16 @@ export const firefoxPath = () =>
   find("FIREFOX", ["firefox", "firefox-esr"], "/Applications/Firefox.app/Contents/MacOS/firefox");
 
 /**
- * @param {"chromium" | "firefox"} browser
+ * @param {"chromium" | "firefox" | "webkit"} browser
  * @returns {string | false} What to install before this browser can be driven.
  */
 export function browserMissing(browser) {
   if (browser === "chromium") {
     return !chromiumPath() && "install Chromium (Debian: chromium), or set CHROMIUM to its path";
+  }
+  if (browser === "webkit") {
+    const found = which("WebKitWebDriver") && which("Xvfb");
+    return !found && "install WebKitGTK's driver and Xvfb (Debian: webkit2gtk-driver, xvfb)";
   }
   if (!firefoxPath()) return "install Firefox (Debian: firefox-esr), or set FIREFOX to its path";
   return !geckodriver() && "install geckodriver, or micromamba or pixi to have it fetched";

@@ -101,6 +101,11 @@ export function run(program, args, where = {}) {
  * @returns {string | undefined} What the program printed, unless it is missing or failed.
  */
 export function ask(program, args, where = {}) {
-  const result = spawnSync(program, args, { cwd: ROOT, ...where, encoding: "utf8" });
+  const result = spawnSync(program, args, {
+    cwd: ROOT,
+    ...where,
+    encoding: "utf8",
+    maxBuffer: Infinity,
+  });
   return result.status === 0 ? result.stdout.trim() : undefined;
 }

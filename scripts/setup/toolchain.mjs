@@ -47,8 +47,12 @@ function fromCrates(tool, program, crate) {
   const env = { ...rustEnv(), CARGO_PROFILE_DEV_DEBUG: "false" };
   return installOnce(tool, program, (folder) => {
     say(`Compiling ${tool} into ${folder} (once; it takes a few minutes)`);
-    const args = ["install", ...crate, "--debug", "--root", folder];
-    return attempt("cargo", args, { env: withPath(env, join(folder, "bin")) });
+    const args = [...crate, "--debug", "--root", folder];
+    const options = { env: withPath(env, join(folder, "bin")) };
+    if (attempt("cargo", ["install", "--locked", ...args], options)) return true;
+    // A mirror of the registry may lack a version that the tool's lock file names.
+    say(`Trying ${tool} again, with the versions of its dependencies that the registry has`);
+    return attempt("cargo", ["install", ...args], options);
   });
 }
 
@@ -107,7 +111,7 @@ export function buildEnv() {
   if (path) return withPath(env, dirname(path));
   throw new Stop(
     `Building tensorheap needs wasm-bindgen ${BINDGEN_VERSION}, which did not compile (see above; ` +
-      `cargo needs a C compiler and the network). Install it with: cargo install ${crate.join(" ")}`,
+      `cargo needs a C compiler and the network). Install it with: cargo install --locked ${crate.join(" ")}`,
   );
 }
 
@@ -119,12 +123,22 @@ export function wasmPack() {
     fromConda("conda-wasm-pack", "wasm-pack", ["wasm-pack"]) ??
     fromCrates("wasm-pack", "wasm-pack", ["wasm-pack"]);
   if (path) return path;
-  throw new Stop("The wasm tests need wasm-pack. Install it with: cargo install wasm-pack");
+  throw new Stop(
+    "The wasm tests need wasm-pack. Install it with: cargo install --locked wasm-pack",
+  );
 }
 
 /** @returns {string | undefined} The path of geckodriver, unless it cannot be had. */
 export function geckodriver() {
   return which("geckodriver") ?? fromConda("conda-geckodriver", "geckodriver", ["geckodriver"]);
+}
+
+/**
+ * @param {"bun" | "deno"} name
+ * @returns {string | undefined} The runtime's path, unless it cannot be had.
+ */
+export function otherRuntime(name) {
+  return which(name) ?? fromConda(`conda-${name}`, name, [name]);
 }
 
 /** @returns {string | undefined} The path of a current Node, unless it cannot be had. */

@@ -8,8 +8,16 @@ import { buildPackage } from "../build/package.js";
 import { write } from "../build/step.js";
 import { projectFiles } from "../project-files.js";
 import * as browsers from "../setup/browsers.mjs";
-import { attempt, ROOT, Stop, which, withPath, type Env } from "../setup/commands.mjs";
-import { buildEnv, currentNode, geckodriver, rustEnv, wasmPack } from "../setup/toolchain.mjs";
+import { attempt, ROOT, run, Stop, which, withPath, type Env } from "../setup/commands.mjs";
+import { installPackages } from "../setup/packages.mjs";
+import {
+  buildEnv,
+  currentNode,
+  geckodriver,
+  otherRuntime,
+  rustEnv,
+  wasmPack,
+} from "../setup/toolchain.mjs";
 
 /** Throws `Stop` if a test fails. Returns why each test that could not run did not. */
 type Suite = () => Promise<string[]>;
@@ -25,24 +33,29 @@ async function rustTests(program: string, args: string[], env: Env): Promise<str
   return [];
 }
 
-function wasmTests(args: string[], settings: Env = {}): Promise<string[]> {
+function wasmTests(args: string[], settings: Env = {}, targets: string[] = []): Promise<string[]> {
   const env = withPath({ ...buildEnv(), ...settings }, dirname(process.execPath));
   env.WASM_BINDGEN_TEST_TIMEOUT ??= "300";
-  const command = ["test", "--mode=no-install", ...args, "--", "--features=global"];
+  const command = ["test", "--mode=no-install", ...args, "--", "--features=global", ...targets];
   return rustTests(wasmPack(), command, env);
 }
 
+/** The Rust tests that grow and use a real memory. The others only compute, alike in every engine. */
+const MEMORY_TESTS = ["--test=api", "--test=global", "--test=global_address_space"];
+
 function wasmTestsInBrowser(args: string[], capabilities: object): Promise<string[]> {
   write("build/webdriver.json", JSON.stringify(capabilities));
-  return wasmTests(["--headless", ...args], {
+  const settings = {
     // Without this, the runner skips every test that does not ask for a browser.
     WASM_BINDGEN_USE_BROWSER: "1",
     WASM_BINDGEN_TEST_WEBDRIVER_JSON: at("build/webdriver.json"),
-  });
+  };
+  return wasmTests(["--headless", ...args], settings, MEMORY_TESTS);
 }
 
-async function nodeTests(node: string, folder: string, options: string[]): Promise<string[]> {
-  const files = projectFiles(`tests/${folder}/*.test.mjs`);
+async function nodeTests(node: string, folder: string, leftOut: string[] = []): Promise<string[]> {
+  const others = leftOut.map((name) => `!tests/${folder}/${name}.test.mjs`);
+  const files = projectFiles(`tests/${folder}/*.test.mjs`, ...others);
   if (files.length === 0) throw new Stop(`tests/${folder} has no tests.`);
   await buildPackage({ types: true, viewer: true });
   const skips = at("build/skips.txt");
@@ -51,17 +64,29 @@ async function nodeTests(node: string, folder: string, options: string[]): Promi
     `--test-reporter=${pathToFileURL(at("scripts/test/skips.mjs"))}`,
     `--test-reporter-destination=${skips}`,
   ];
+  // Two at a time, whatever the cores: a file may take a browser and several GiB.
+  const options = ["--expose-gc", "--test-concurrency=2"];
   if (!attempt(node, [...options, "--test", ...reporters, ...files])) {
     throw new Stop(`Tests in tests/${folder} failed.`);
   }
   return readFileSync(skips, "utf8").split("\n").filter(Boolean);
 }
 
-const ONE_AT_A_TIME = ["--test-concurrency=1"];
+/** These only parse or compute, so a second Node would tell nothing new. */
+const ALIKE_ON_EVERY_NODE = ["cli-plan", "footprint", "formats-*", "graph*", "plan", "*-fuzz"];
+
+/** Files that run side by side must not install into the same folder at once. */
+function installForEndToEnd(): void {
+  for (const lock of projectFiles("*/**/package-lock.json")) installPackages(at(dirname(lock)));
+  currentNode();
+  geckodriver();
+  otherRuntime("bun");
+}
 
 export const SUITES: Record<string, Suite> = {
   async cargo() {
-    await rustTests("cargo", ["test"], rustEnv());
+    // The feature only adds code, so without it there is nothing else to run.
+    run("cargo", ["check"], { env: rustEnv() });
     return rustTests("cargo", ["test", "--features=global"], rustEnv());
   },
   "wasm-node": () => wasmTests(["--node"]),
@@ -85,12 +110,18 @@ export const SUITES: Record<string, Suite> = {
       "moz:firefoxOptions": { binary: browsers.firefoxPath(), prefs: browsers.FIREFOX_PREFS },
     });
   },
-  js: () => nodeTests(process.execPath, "js", ["--expose-gc"]),
+  js: () => nodeTests(process.execPath, "js"),
   async "js-current"() {
     const node = currentNode();
     if (!node) return ["install micromamba or pixi, to have a current Node fetched"];
-    return nodeTests(node, "js", ["--expose-gc"]);
+    return nodeTests(node, "js", ALIKE_ON_EVERY_NODE);
   },
-  browser: () => nodeTests(process.execPath, "browser", ONE_AT_A_TIME),
-  e2e: () => nodeTests(process.execPath, "e2e", ONE_AT_A_TIME),
+  browser() {
+    geckodriver();
+    return nodeTests(process.execPath, "browser");
+  },
+  e2e() {
+    installForEndToEnd();
+    return nodeTests(process.execPath, "e2e");
+  },
 };

@@ -23,11 +23,9 @@ const CHECKS = {
     const escaped = errorOf(() => pool.run((session) => session.zeros("int32", [1]).data));
     return [[...copy], pool.stats().liveBytes, escaped.code];
   },
-  using() {
+  using(sources) {
     const pool = createPool();
-    // As source text, because the linter's parser and Node 20 do not know `using`.
-    const body = "{ using s = pool.session(); using t = s.workspace(1); s.malloc(1); }";
-    new Function("pool", body)(pool);
+    for (const source of sources) new Function("pool", source)(pool);
     return [pool.stats().sessionCount, pool.stats().liveCount];
   },
   float16() {
@@ -87,6 +85,70 @@ const CHECKS = {
       /released at .*pool\.page\.js/.test(message),
     ];
   },
+  // JavaScriptCore drops the frame of a method that ends in a call, and a site starts at that frame.
+  async sites() {
+    const pool = createPool({ debug: true });
+    const session = pool.session();
+    const region = session.region(8192);
+    const binding = session.bind(plan([{ lower: 0, upper: 1, size: 64 }]));
+    const tensors = {
+      empty: session.empty("uint8", [1]),
+      zeros: session.zeros("uint8", [1]),
+      from: session.from(new Uint8Array(1)),
+      workspace: session.workspace(1),
+      contiguous: session.contiguous([{ dtype: "uint8", shape: [1] }])[0],
+      static: region.static("uint8", [1]),
+      dynamic: region.dynamic("uint8", [1]),
+      get: binding.get(0),
+      view: session.empty("uint8", [1]).view("uint8", [1]),
+      share: session.share(pool.root.empty("uint8", [1])),
+      acquire: await session.acquire(1),
+    };
+    session.malloc(1);
+    session.paged("uint8", [1]).fork(session);
+    const strangers = pool.leaks().filter(({ site }) => !/^.*pool\.page\.js/.test(site));
+    session.close();
+    const isOurs = /rented at .*pool\.page\.js[^]*released at .*pool\.page\.js/;
+    const lost = Object.keys(tensors).filter(
+      (name) => !isOurs.test(errorOf(() => tensors[name].ptr).message),
+    );
+    return [...lost, ...strangers.map(({ site }) => String(site))];
+  },
+  // On the way back from the end of the stack, each level tries some calls.
+  overflow() {
+    const pool = createPool({ compact: true });
+    const weight = pool.root.from(new Uint8Array([7]));
+    const session = pool.session();
+    const tensors = Array.from({ length: 1500 }, () => session.empty("uint8", [64]));
+    const other = pool.session();
+    let [successes, released, failures] = [0, 0, 0];
+    const calls = [
+      () => other.empty("uint8", [64], { label: "quick" }),
+      () => other.malloc(64),
+      () => other.zeros("uint8", [40_000], { guard: true }),
+      () => (tensors[released].released ? released++ : tensors[released].release()),
+    ];
+    const descend = () => {
+      try {
+        descend();
+      } catch {
+        // The end of the stack.
+      }
+      for (let index = 0; index < calls.length && released < tensors.length; index++) {
+        try {
+          calls[index]();
+          successes += 1;
+        } catch (error) {
+          if (error instanceof TensorHeapError || error instanceof WebAssembly.RuntimeError)
+            failures++;
+        }
+      }
+    };
+    descend();
+    const unmatched = session.stats().liveCount - tensors.filter((each) => !each.released).length;
+    for (const each of [session, other]) each.close();
+    return [successes > 1000, failures, unmatched, pool.stats().liveCount, weight.data[0]];
+  },
   // This page is not cross-origin isolated, so it has no SharedArrayBuffer global.
   shared() {
     const pool = createPool({ shared: true, maxBytes: 4 * MIB });
@@ -112,11 +174,11 @@ const CHECKS = {
   },
 };
 
-export default async function () {
+export default async function (names, usingSources) {
   const seen = {};
-  for (const [name, check] of Object.entries(CHECKS)) {
+  for (const name of names) {
     try {
-      seen[name] = await check();
+      seen[name] = await CHECKS[name](usingSources);
     } catch (error) {
       seen[name] = `${error}\n${error?.stack}`;
     }

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
+import { transformSync } from "esbuild";
+import { ALL_ENGINES, browserMissing, runInPage } from "../support/browsers.mjs";
 
 const EXPECTED = {
   run: [[1, 2, 3], 0, "USE_AFTER_RELEASE"],
@@ -10,17 +11,27 @@ const EXPECTED = {
   acquire: ["AbortError", 4096],
   compaction: [0, 64, 7],
   debug: ["GUARD_CORRUPTED", "logits", 10, true, true],
+  sites: [],
+  overflow: [true, 0, 0, 1, 7],
   shared: ["undefined", "SharedArrayBuffer", 7],
   all4GiB: [2 ** 32 - 64, 7, "OUT_OF_MEMORY"],
   memories: ["OUT_OF_MEMORY", true],
 };
 
-for (const browser of BROWSERS) {
+// As source text, because the linter's parser and Node 20 do not know `using`.
+const USING = "{ using s = pool.session(); using t = s.workspace(1); s.malloc(1); }";
+const COMPILED_USING = transformSync(USING, { target: "es2022" }).code;
+
+for (const browser of ALL_ENGINES) {
   const skip = browserMissing(browser);
   test(`the API in ${browser}`, { skip }, async (t) => {
-    const seen = await runInPage("/tests/browser/pool.page.js", { browser });
-    for (const [name, expected] of Object.entries(EXPECTED)) {
-      await t.test(name, () => assert.deepEqual(seen[name], expected));
+    // JavaScriptCore has no `using` of its own, and does not refuse memories by their number.
+    const isWebKit = browser === "webkit";
+    const names = Object.keys(EXPECTED).filter((name) => !isWebKit || name !== "memories");
+    const args = [names, isWebKit ? [COMPILED_USING] : [COMPILED_USING, USING]];
+    const seen = await runInPage("/tests/browser/pool.page.js", { browser, args });
+    for (const name of names) {
+      await t.test(name, () => assert.deepEqual(seen[name], EXPECTED[name]));
     }
   });
 }

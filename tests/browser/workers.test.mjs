@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
+import { ALL_ENGINES, browserMissing, runInPage } from "../support/browsers.mjs";
 import { ALL_WELL } from "../support/threads.mjs";
 
-for (const browser of BROWSERS) {
+for (const browser of ALL_ENGINES) {
   const skip = browserMissing(browser);
   test(
     `in ${browser}, four workers rent from one growing memory, and a terminated one stops nobody`,

@@ -37,8 +37,11 @@ test("npm start ranks the user's sentences, with the same bits on less memory", 
   assert.ok(!stdout.includes("\x1b"));
   assert.match(stdout, /bit-identical/);
 
-  const ratio = (row) => Number(new RegExp(`${row}.* ([\\d.]+)x`).exec(stdout)[1]);
-  assert.ok(ratio("high-water mark") < ratio("own allocator"), stdout);
+  const mib = (pattern) =>
+    new RegExp(pattern.replaceAll("#", " +([\\d.]+) MiB")).exec(stdout).slice(1).map(Number);
+  const [[weights], alone, pooled] = ["with# of weights", "alone##", "tensorheap##"].map(mib);
+  assert.ok(weights > 86 && pooled[0] < 1.05 * weights && pooled[0] < alone[0], stdout);
+  assert.ok(pooled[1] > pooled[0] && alone[1] > weights, stdout);
 });
 
 test("npm start names what is wrong with its input", () => {

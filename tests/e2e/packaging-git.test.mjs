@@ -23,6 +23,8 @@ test("npm install from a git URL builds the package", () => {
     run(repository, "git", [...settings.flatMap((setting) => ["-c", setting]), ...args], env);
   }
 
+  // Only the crate itself is compiled again in each run.
+  env.CARGO_TARGET_DIR = join(ROOT, "target/git-install");
   const url = `git+${pathToFileURL(repository)}`;
   run(app, "npm", ["install", "--prefer-offline", "--no-audit", "--no-fund", url], env);
   assert.deepEqual(JSON.parse(run(app, process.execPath, ["node-require.cjs"])), EXERCISED);

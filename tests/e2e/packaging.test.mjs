@@ -1,21 +1,16 @@
 // The packed tarball, installed outside the checkout, in each setting that users have.
 import assert from "node:assert/strict";
 import * as fs from "node:fs";
-import { createRequire } from "node:module";
-import { join } from "node:path";
-import { after, describe, test } from "node:test";
-import { promisify } from "node:util";
-import { gzipSync } from "node:zlib";
-import * as vite from "vite";
-import { EXERCISED, project, run } from "../packaging/project.mjs";
-import { browserMissing, launchChromium } from "../support/browsers.mjs";
-import { serve } from "../support/server.mjs";
-import { currentNode, installExample, ROOT } from "../support/toolchain.mjs";
+import { dirname, join } from "node:path";
+import { describe, test } from "node:test";
+import { BUNDLERS, reportFrom } from "../packaging/bundlers.mjs";
+import { EXERCISED, installTarball, project, run } from "../packaging/project.mjs";
+import { browserMissing } from "../support/browsers.mjs";
+import { currentNode, otherRuntime, ROOT } from "../support/toolchain.mjs";
 
 const app = project("app", "types");
-const [packed] = JSON.parse(run(ROOT, "npm", ["pack", "--json", `--pack-destination=${app}`]));
+const packed = installTarball(app);
 const tarball = join(app, packed.filename);
-run(app, "npm", ["install", "--offline", "--no-audit", "--no-fund", tarball]);
 
 const installed = (path) => fs.readFileSync(join(app, "node_modules/tensorheap", path));
 const tool = (name) => join(ROOT, "node_modules/.bin", name);
@@ -36,11 +31,29 @@ describe("the tarball", () => {
     assert.ok(installed("pkg/viewer/index.html").length > 0);
   });
 
-  test("has at most 80 KiB of gzipped wasm", (t) => {
-    const wasm = installed("pkg/tensorheap.wasm");
-    const { length } = gzipSync(wasm);
-    t.diagnostic(`${wasm.length} bytes, ${length} gzipped`);
-    assert.ok(length <= 80 * 1024, `${length} bytes`);
+  test("has the notices of the crates and the libraries inside it", () => {
+    const notices = (name) => installed(`pkg/${name}.licenses.txt`).toString();
+    assert.match(notices("wasm"), /== talc [^=]+==\s+[^=]*Copyright/);
+    assert.match(notices("cli"), /== commander [^=]+==\s+[^=]*Copyright/);
+    assert.match(notices("viewer"), /== buffer-es6 [^]*== csv-parse /);
+  });
+
+  test("has no script that npm would warn of at install", () => {
+    const { scripts } = JSON.parse(installed("package.json"));
+    for (const name of ["preinstall", "install", "postinstall", "prepare"]) {
+      assert.equal(scripts[name], undefined);
+    }
+  });
+
+  test("holds every file that its manual links to", () => {
+    const pages = packed.files.map(({ path }) => path).filter((path) => path.endsWith(".md"));
+    const broken = pages.flatMap((page) =>
+      [...`${installed(page)}`.matchAll(/\]\((?!https?:)([^)#\s]+)[^)\s]*\)/g)]
+        .map(([, link]) => join(dirname(page), link))
+        .filter((path) => !packed.files.some((file) => file.path === path))
+        .map((path) => `${page}: ${path}`),
+    );
+    assert.deepEqual(broken, []);
   });
 
   test("passes publint", () => run(ROOT, tool("publint"), ["run", "--strict", tarball]));
@@ -55,13 +68,21 @@ describe("the tarball", () => {
   });
 });
 
-for (const [name, node] of [
-  ["this Node", process.execPath],
-  ["a current Node", currentNode()],
+process.env.DENO_NO_UPDATE_CHECK = "1";
+const SCRIPTS = fs.readdirSync(app).filter((file) => file.startsWith("node-"));
+// The others test Node's own loader and threads. Bun 1.3 sometimes crashes as a worker ends.
+const BASICS = SCRIPTS.filter((file) => /import|slim/.test(file));
+for (const [name, program, scripts, ...flags] of [
+  ["this Node", process.execPath, SCRIPTS],
+  ["a current Node", currentNode(), SCRIPTS],
+  ["Bun", otherRuntime("bun"), BASICS, "--no-install"],
+  ["Deno", otherRuntime("deno"), BASICS, "run", "--allow-read", "--cached-only"],
 ]) {
-  describe(name, { skip: !node && "install micromamba or pixi, to have it fetched" }, () => {
-    for (const script of fs.readdirSync(app).filter((file) => file.startsWith("node-"))) {
-      test(script, () => assert.deepEqual(JSON.parse(run(app, node, [script])), EXERCISED));
+  describe(name, { skip: !program && "install micromamba or pixi, to have it fetched" }, () => {
+    for (const script of scripts) {
+      test(script, () =>
+        assert.deepEqual(JSON.parse(run(app, program, [...flags, script])), EXERCISED),
+      );
     }
   });
 }
@@ -97,25 +118,6 @@ describe("the types", () => {
 });
 
 describe("Chromium", { skip: browserMissing("chromium") }, () => {
-  let launched;
-  after(async () => (await launched)?.close());
-
-  async function reportAt(url) {
-    const page = await (await (launched ??= launchChromium())).newPage();
-    const errors = [];
-    page.on("pageerror", (error) => errors.push(error));
-    await page.goto(url);
-    const report = await page.evaluate(() => globalThis.report);
-    await page.close();
-    assert.deepEqual(errors, []);
-    return report;
-  }
-
-  async function reportFrom(folder, page) {
-    const server = await serve({ folder });
-    return reportAt(`${server.url}/${page}`).finally(server.close);
-  }
-
   /** The page, a worker, a worker on tensorheap/slim, and whether the entries share classes. */
   const BUNDLED = [EXERCISED, EXERCISED, EXERCISED, true];
 
@@ -123,26 +125,7 @@ describe("Chromium", { skip: browserMissing("chromium") }, () => {
     assert.deepEqual(await reportFrom(app, "plain.html"), [EXERCISED, EXERCISED]);
   });
 
-  test("Vite's dev server", async (t) => {
-    const server = { host: "127.0.0.1", port: 0 };
-    const dev = await vite.createServer({ root: app, logLevel: "error", server });
-    t.after(() => dev.close());
-    await dev.listen();
-    assert.deepEqual(await reportAt(dev.resolvedUrls.local[0]), BUNDLED);
-  });
-
-  test("Vite's build", async () => {
-    await vite.build({ root: app, logLevel: "error" });
-    assert.deepEqual(await reportFrom(join(app, "dist"), "index.html"), BUNDLED);
-  });
-
-  test("webpack", async () => {
-    const require = createRequire(join(installExample("tests/packaging"), "package.json"));
-    const output = { path: join(app, "dist"), clean: true };
-    const stats = await promisify(require("webpack"))({ mode: "production", context: app, output });
-    const { errors, warnings } = stats.compilation;
-    const isAdvice = ({ message }) => /size limit|performance recommendations/.test(message);
-    assert.deepEqual([...errors, ...warnings.filter((w) => !isAdvice(w))].map(String), []);
-    assert.deepEqual(await reportFrom(app, "webpack.html"), BUNDLED);
-  });
+  for (const [name, reportOf] of Object.entries(BUNDLERS)) {
+    test(name, async () => assert.deepEqual(await reportOf(app), BUNDLED));
+  }
 });

@@ -33,5 +33,12 @@ export function run(cwd, program, args, env = process.env) {
   return stdout;
 }
 
+/** Packs the checkout into the project and installs it there. Returns what `npm pack` says. */
+export function installTarball(app) {
+  const [packed] = JSON.parse(run(ROOT, "npm", ["pack", "--json", `--pack-destination=${app}`]));
+  run(app, "npm", ["install", "--offline", "--no-audit", "--no-fund", join(app, packed.filename)]);
+  return packed;
+}
+
 /** What app/src/exercise.js gives when all is well. */
 export const EXERCISED = { values: [2, 4, 6], planBytes: 128, code: "OUT_OF_MEMORY", liveBytes: 0 };

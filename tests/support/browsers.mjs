@@ -9,11 +9,13 @@
 // In CI, `npm test` fails on any skip.
 import { chromium } from "playwright-core";
 import { browserMissing, CHROMIUM_FLAGS, chromiumPath } from "../../scripts/setup/browsers.mjs";
-import { evaluateInFirefox } from "./firefox.mjs";
 import { serve } from "./server.mjs";
+import { evaluateInFirefox, evaluateInWebKit } from "./webdriver.mjs";
 
 export { browserMissing };
 export const BROWSERS = ["chromium", "firefox"];
+/** For the pool and the planner, which are also tested on JavaScriptCore. */
+export const ALL_ENGINES = [...BROWSERS, "webkit"];
 
 /** Starts a headless Chromium, as a Playwright `Browser` for the caller to close. */
 export function launchChromium({ args = [], ...options } = {}) {
@@ -51,11 +53,17 @@ async function callModule({ module, args }) {
  * import "tensorheap"; a worker has no import map, and imports "/pkg/esm/index.js".
  */
 export async function runInPage(module, { browser = "chromium", args = [], ...serving } = {}) {
-  const evaluate = { chromium: evaluateInChromium, firefox: evaluateInFirefox }[browser];
+  const evaluate = {
+    chromium: evaluateInChromium,
+    firefox: evaluateInFirefox,
+    webkit: evaluateInWebKit,
+  }[browser];
   const server = await serve(serving);
   try {
     const call = { module: new URL(module, server.url).href, args: JSON.stringify(args) };
-    const outcome = JSON.parse(await evaluate(`${server.url}/blank.html`, callModule, call));
+    const outcome = JSON.parse(
+      await evaluate(`${server.url}/blank.html`, callModule, call, serving.isolated),
+    );
     if ("error" in outcome) throw new Error(`In ${browser}: ${outcome.error}`);
     return outcome.value;
   } finally {

@@ -1,8 +1,15 @@
 // Random programs over the whole public API, run on a real pool and on its shadow.
 import assert from "node:assert/strict";
 import fc from "fast-check";
+import { tsImport } from "tsx/esm/api";
 import { assertAll, fails, MIB, planOf, settle } from "./pools.mjs";
 import { Shadow } from "./shadow.mjs";
+import { SHARING_OPERATIONS } from "./sharing-operations.mjs";
+
+const format = (name) => tsImport(`../../pkg-template/formats/${name}.ts`, import.meta.url);
+const [{ checkedSnapshot }, { parseTrace }] = await Promise.all(
+  ["read-snapshot", "trace"].map(format),
+);
 
 /** No more than this is ever filled or copied, so that gigabytes can be rented quickly. */
 const TOUCHED_BYTES = MIB;
@@ -12,6 +19,8 @@ const DTYPES = [
   ["float32", 4],
   ["int64", 8],
 ];
+
+const MOVABLE = ["tensor", "workspace", "member", "region", "binding", "share"];
 
 const roundUp = (bytes, unit) => Math.ceil(bytes / unit) * unit;
 const pick = (items, { a }) => items[a % items.length];
@@ -35,6 +44,11 @@ class Program extends Shadow {
     return pick(this.live("tensor", "workspace", "member"), step);
   }
 
+  /** The Rust model judges what reservations may refuse. */
+  get hasReservations() {
+    return this.sessions.some(({ isAdmitted }) => isAdmitted);
+  }
+
   /** Returns what `call` rents, or nothing if that is OUT_OF_MEMORY. */
   attempt(call, judge) {
     try {
@@ -51,7 +65,7 @@ class Program extends Shadow {
     const charge = guarded ? roundUp(bytes, 512) + 1024 : roundUp(bytes || 1, 64);
     const before = owner.real.stats().usedBytes;
     const rental = this.attempt(call, (error) => {
-      if (before + charge > owner.maxBytes) return;
+      if (before + charge > owner.maxBytes || this.hasReservations) return;
       const { largestFreeBytes, capacityBytes } = this.pool.stats();
       const padded = charge + Math.max(alignment - 64, 0);
       assert.ok(largestFreeBytes < padded, "a hole would have fitted");
@@ -81,6 +95,19 @@ class Program extends Shadow {
     if ((block.count -= count) === 0) this.kill(block);
   }
 
+  /** Ends the recording, and reads it back: what it leaves rented is what is live. */
+  checkTrace() {
+    const { events, rentals } = parseTrace(this.recording.stop());
+    this.recording = undefined;
+    const freed = new Set(events.filter((event) => event < 0).map((event) => ~event));
+    const live = rentals.filter((_, index) => !freed.has(index));
+    const { liveCount, liveBytes } = this.pool.stats();
+    assert.deepEqual(
+      [live.length, live.reduce((sum, { bytes }) => sum + bytes, 0)],
+      [liveCount, liveBytes],
+    );
+  }
+
   async finishRun(session) {
     await this.settle();
     this.close(session);
@@ -93,7 +120,9 @@ class Program extends Shadow {
   async settle() {
     await settle();
     const firstWaiting = this.waiters.findIndex(({ state }) => state === "waiting");
-    const overtook = this.waiters.slice(firstWaiting).some(({ state }) => state === "granted");
+    const overtook = this.waiters
+      .slice(firstWaiting)
+      .some(({ state, owner }) => state === "granted" && !owner.isAdmitted);
     assert.ok(firstWaiting < 0 || !overtook, "a later request was served first");
     for (const { state, error, owner, signal } of this.waiters) {
       const [closed, aborted] = [!this.sessions.includes(owner), signal.aborted];
@@ -102,7 +131,7 @@ class Program extends Shadow {
       assert.ok(error === signal.reason || (closed && error.code === "SESSION_CLOSED"), error);
     }
     this.waiters = this.waiters.filter(({ state }) => state === "waiting");
-    if (this.waiters.length > 0 && !this.faulty) {
+    if (this.waiters.length > 0 && !this.faulty && !this.hasReservations) {
       const { largestFreeBytes, liveCount } = this.pool.stats();
       assert.ok(liveCount > 0 && largestFreeBytes < this.waiters[0].mostBytes, "it waits in vain");
     }
@@ -120,6 +149,7 @@ function typedShape(bytes, choice) {
 
 /** Each takes the program and a step: `{ a, b, bytes, options }`, where `a` and `b` choose. */
 const OPERATIONS = {
+  ...SHARING_OPERATIONS,
   open(p, { b, bytes }) {
     const maxBytes = b % 3 === 0 ? 4 * bytes : undefined;
     const session = { maxBytes: maxBytes ?? Infinity, adopted: [], disposed: [] };
@@ -262,9 +292,9 @@ const OPERATIONS = {
     }
   },
   release(p, step) {
-    const block = pick(p.live("tensor", "workspace", "member", "region", "binding"), step);
+    const block = pick(p.live(...MOVABLE, "cache"), step);
     if (!block) return;
-    if (step.b % 8 === 0 && block.handle.dtype) {
+    if (step.b % 8 === 0 && block.handle.shape) {
       fails("INVALID_ARGUMENT", () => block.handle.release(block.count + 1));
     }
     const { handle } = block.views.pop() ?? block;
@@ -273,10 +303,11 @@ const OPERATIONS = {
     p.drop(block, 1);
   },
   dispose(p, step) {
-    const block = pick(p.live("tensor", "workspace", "member", "region", "binding"), step);
+    const block = pick(p.live(...MOVABLE, "cache"), step);
     if (!block) return;
     block.handle[Symbol.dispose]();
-    if (!block.ignoresDispose) p.drop(block, 1);
+    if (block.ignoresDispose || block.count <= block.views.length) return;
+    p.drop(block, 1);
     block.ignoresDispose = true;
   },
   view(p, step) {
@@ -288,7 +319,7 @@ const OPERATIONS = {
     block.count += 1;
   },
   moveTo(p, step) {
-    const block = pick(p.live("tensor", "workspace", "member", "region", "binding"), step);
+    const block = pick(p.live(...MOVABLE), step);
     const target = pick(p.sessions, { a: step.b });
     const judge = () => assert.notEqual(target.maxBytes, Infinity);
     if (!block || !p.attempt(() => block.handle.moveTo(target.real), judge)) return;
@@ -302,7 +333,12 @@ const OPERATIONS = {
       spans: [span],
     } = block;
     const resize = () => handle.resize([Math.floor(step.bytes / handle.data.BYTES_PER_ELEMENT)]);
-    if (block.kind === "member" || block.pins > 0 || block.views.length > 0) {
+    if (
+      block.kind === "member" ||
+      block.pins > 0 ||
+      block.views.length > 0 ||
+      p.holdersOf(block).length > 0
+    ) {
       fails("INVALID_ARGUMENT", resize);
     } else if (p.attempt(resize, () => assert.ok(step.bytes > block.bytes))) {
       block.bytes = span.bytes = handle.byteLength;
@@ -339,7 +375,8 @@ const OPERATIONS = {
     else fails("INVALID_ARGUMENT", () => p.pool.compact());
   },
   record(p) {
-    p.recording = p.recording ? void p.recording.stop() : p.pool.record();
+    if (p.recording) p.checkTrace();
+    else p.recording = p.pool.record();
   },
   growForeign(p) {
     if (p.options.memory && p.pool.memory.buffer.byteLength < 2 ** 31) p.growForeign();
@@ -352,6 +389,8 @@ const WEIGHTS = {
   malloc: 2,
   free: 2,
   item: 3,
+  append: 4,
+  share: 2,
   open: 2,
   resize: 3,
   contiguous: 2,
@@ -396,7 +435,9 @@ export async function runProgram(pool, options, steps, faulty = false) {
     // Awaiting any other step would grant waiting requests at once, and never let them queue up.
     if (pending instanceof Promise) await pending;
     program.check();
+    checkedSnapshot(pool.snapshot());
   }
+  if (program.recording) program.checkTrace();
   for (const { controller } of program.waiters) controller.abort();
   await program.settle();
   while (program.sessions.length > 1) await OPERATIONS.close(program, { a: 0 });

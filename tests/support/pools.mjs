@@ -19,6 +19,17 @@ export const HAS_MEMORY64 = (() => {
 /** Lets every pending promise callback run. */
 export const settle = setImmediate;
 
+/** "waiting", "granted" or the error's code, once all pending callbacks have run. */
+export function stateOf(promise) {
+  const outcome = promise.then(
+    () => "granted",
+    (error) => error.code ?? error,
+  );
+  return Promise.race([outcome, settle("waiting")]);
+}
+
+export const statesOf = (...promises) => Promise.all(promises.map(stateOf));
+
 function checked(code, error) {
   assert.equal(error?.name, "TensorHeapError", `expected ${code}, got ${error?.stack ?? error}`);
   assert.equal(error.code, code, `expected ${code}, got ${error.code}: ${error.message}`);

@@ -4,6 +4,8 @@ import { assertBalanced, fails, PAGE } from "./pools.mjs";
 
 const sum = (items, key) => items.reduce((total, item) => total + item[key], 0);
 
+const isKept = ({ count, pins }) => count > 0 || pins > 0;
+
 /** All of a small span, and the ends and some of the middle of a large one. */
 function sampleOffsets(bytes) {
   if (bytes <= 24) return [...Array(bytes).keys()];
@@ -12,7 +14,8 @@ function sampleOffsets(bytes) {
 
 /**
  * A *block* is one rental: `{ kind, owner, bytes, count, pins, spans }`. A *span* is some of its
- * bytes that hold known values: `{ ptr, bytes, handle?, pins, dead }`.
+ * bytes that hold known values: `{ ptr, bytes, handle?, pins, dead }`. A share or a paged cache is a
+ * block of no bytes that `holds` others.
  */
 export class Shadow {
   blocks = [];
@@ -68,7 +71,8 @@ export class Shadow {
   /** Ends a block's handles. Its bytes stay while it is pinned. */
   kill(block) {
     block.count = 0;
-    for (const span of block.spans) this.killSpan(span);
+    if (block.kind === "share") this.dead.push(block.handle);
+    if (block.kind !== "page") for (const span of block.spans) this.killSpan(span);
     this.dead.push(...block.views.splice(0).map(({ handle }) => handle));
   }
 
@@ -77,11 +81,26 @@ export class Shadow {
     for (const block of this.blocks) if (block.owner === session) this.kill(block);
   }
 
+  holdersOf(block) {
+    return this.blocks.filter((holder) => isKept(holder) && holder.holds?.includes(block));
+  }
+
+  checkMarks({ ptr, marks, block }, memory = new DataView(this.pool.memory.buffer)) {
+    for (const [offset, value] of marks) {
+      if (memory.getUint8(ptr + offset) === value) continue;
+      assert.fail(`byte ${offset} of the ${block?.kind} at ${ptr} has changed`);
+    }
+  }
+
   check() {
-    this.blocks = this.blocks.filter(({ count, pins }) => count > 0 || pins > 0);
+    this.blocks = this.blocks.filter((block) => isKept(block) || this.holdersOf(block).length > 0);
     for (const block of this.blocks) {
-      block.spans = block.spans.filter(({ dead, pins }) => !dead || pins > 0);
-      this.#checkHandles(block);
+      const holders = this.holdersOf(block);
+      if (holders.length === 0)
+        block.spans = block.spans.filter(({ dead, pins }) => !dead || pins > 0);
+      else this.#followHeld(block, holders);
+      this.#checkHandles(block, holders);
+      if (block.kind === "cache" && block.count > 0) this.#checkCache(block);
     }
     for (const handle of this.dead.splice(0)) {
       assert.equal(handle.released, true);
@@ -91,9 +110,38 @@ export class Shadow {
     this.#checkAccounts();
   }
 
-  #checkHandles(block) {
-    const mayMove = this.compact && block.kind === "tensor" && block.pins === 0;
-    for (const span of block.spans.filter(({ dead }) => !dead)) {
+  #mayMove(block, holders) {
+    return (
+      this.compact && block.kind === "tensor" && [block, ...holders].every(({ pins }) => pins === 0)
+    );
+  }
+
+  /** The root pays for what only other sessions still hold, and shares are where their source is. */
+  #followHeld(block, holders) {
+    const pays =
+      this.sessions.includes(block.owner) && holders.some(({ owner }) => owner === block.owner);
+    if (block.count === 0 && !pays) block.owner = this.sessions[0];
+    const shares = holders.filter(({ kind, count }) => kind === "share" && count > 0);
+    const [span] = block.spans;
+    if (this.#mayMove(block, holders)) span.ptr = shares[0].handle.ptr;
+    for (const { handle } of shares) {
+      assert.deepEqual([handle.data.byteOffset, handle.byteLength], [span.ptr, span.bytes]);
+    }
+  }
+
+  #checkCache({ handle, holds: [, ...pages], length }) {
+    const rows = pages.flatMap(({ spans }) => spans).slice(0, length);
+    assert.equal(handle.length, rows.length);
+    rows.forEach(({ ptr }, index) => assert.equal(handle.row(index).byteOffset, ptr));
+    assert.deepEqual(
+      Array.from(handle.pageTable.data, Number),
+      pages.map(({ spans }) => spans[0].ptr),
+    );
+  }
+
+  #checkHandles(block, holders) {
+    const mayMove = this.#mayMove(block, holders);
+    for (const span of block.spans.filter(({ dead }) => !dead && block.kind !== "page")) {
       if (block.kind === "malloc") {
         assert.ok(this.pool.owns(span.ptr));
         continue;
@@ -104,7 +152,7 @@ export class Shadow {
       assert.deepEqual([data.byteOffset, data.byteLength], [ptr, span.bytes]);
       assert.equal(data.buffer.byteLength >= ptr + span.bytes, true);
     }
-    if (block.count > 0 && block.handle?.dtype) assert.equal(block.handle.refCount, block.count);
+    if (block.count > 0 && block.handle?.shape) assert.equal(block.handle.refCount, block.count);
     for (const { handle, offset } of block.views) {
       assert.equal(handle.data.byteOffset, block.spans[0].ptr + offset);
     }
@@ -116,10 +164,7 @@ export class Shadow {
     for (const span of spans.filter(({ bytes }) => bytes > 0).sort((a, b) => a.ptr - b.ptr)) {
       assert.ok(span.ptr >= end, `${span.bytes} bytes at ${span.ptr} overlap others`);
       end = span.ptr + span.bytes;
-      for (const [offset, value] of span.marks) {
-        if (memory.getUint8(span.ptr + offset) === value) continue;
-        assert.fail(`byte ${offset} of the ${span.block?.kind} at ${span.ptr} has changed`);
-      }
+      this.checkMarks(span, memory);
     }
   }
 

@@ -10,7 +10,7 @@ export { ROOT };
  * `rustEnv()` is an `env` whose cargo builds for wasm32; `buildEnv()` also has wasm-bindgen.
  * `currentNode()` is the path of a current Node, or undefined where none can be had.
  */
-export { buildEnv, currentNode, rustEnv } from "../../scripts/setup/toolchain.mjs";
+export { buildEnv, currentNode, otherRuntime, rustEnv } from "../../scripts/setup/toolchain.mjs";
 
 /** Installs the npm packages of a folder such as "examples/tfjs", and returns its full path. */
 export function installExample(folder) {

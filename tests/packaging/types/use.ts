@@ -1,7 +1,8 @@
 // Compiled as .mts and as .cts. Each expected error shows that a type has not decayed to `any`.
-import { createPool, plan, TensorHeapError, type Pool } from "tensorheap";
+import { createPool, instantiate, plan, TensorHeapError, type Pool } from "tensorheap";
 import { getPool } from "tensorheap/jax-js";
 import { tensorheapJax } from "tensorheap/jax-js/plugin";
+import { loadSafetensors } from "tensorheap/safetensors";
 import { createPool as createSlimPool, init } from "tensorheap/slim";
 import { attach, track, type Tfjs } from "tensorheap/tfjs";
 
@@ -23,4 +24,19 @@ export async function use(tf: Tfjs, error: unknown): Promise<unknown[]> {
   // @ts-expect-error: there is no such code
   const isOther = error instanceof TensorHeapError && error.code === "OTHER";
   return [floats, ids, bytes, wrong, isOther, tensorheapJax().name];
+}
+
+export async function load(bytes: ArrayBuffer): Promise<unknown[]> {
+  const { pool, exports } = await instantiate<{ run(ptr: number): void }>(fetch("kernels.wasm"));
+  const weights = await loadSafetensors(pool.root, "model.safetensors", {
+    filter: (name) => !!name,
+  });
+  exports.run(weights.get("bias")!.ptr);
+  const halves: Uint16Array = pool.root.from(bytes, [2], { dtype: "float16", label: "x" }).data;
+  const plain: Uint8Array = pool.root.from(bytes).data;
+  const floats: Float32Array = pool.root.from(new Float32Array(1), [1], { label: "x" }).data;
+  const read: Int8Array = (await pool.root.empty("int8", [1]).readFrom(new Blob([]))).data;
+  // @ts-expect-error: a number is no source
+  await loadSafetensors(pool.root, 1);
+  return [halves, plain, floats, read];
 }

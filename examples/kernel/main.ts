@@ -1,23 +1,16 @@
 // npm run example:kernel: a Rust kernel (src/lib.rs) works on tensors in a pool's memory.
 import assert from "node:assert/strict";
-import { createPool } from "tensorheap";
-import { compileKernel } from "./compile.js";
+import { instantiate } from "tensorheap";
+import { buildKernels } from "../shared/cargo.js";
 
 interface Kernels {
-  __heap_base: WebAssembly.Global;
   /** Takes the addresses of q, k, v, out and scratch, then the rows and columns. */
   attention(...args: number[]): void;
 }
 
 const WIDTH = 64;
-const module = compileKernel();
-
-// Below heapBase lie the kernel's own stack and data.
-const heapBase = 2 ** 20;
-const pool = createPool({ maxBytes: 512 * 2 ** 20, heapBase });
-const instance = new WebAssembly.Instance(module, { env: { memory: pool.memory } });
-const kernels = instance.exports as unknown as Kernels;
-assert.ok(kernels.__heap_base.value <= heapBase);
+const bytes = buildKernels(import.meta.url, "attention_kernel");
+const { pool, exports: kernels } = await instantiate<Kernels>(bytes, { maxBytes: 512 * 2 ** 20 });
 
 function attention(inputs: Float32Array[], tokens: number) {
   return pool.run((session) => {

@@ -2,28 +2,18 @@
 import { once } from "node:events";
 import { setImmediate } from "node:timers/promises";
 import { getPool } from "tensorheap/jax-js";
+import { withJaxMemory } from "./jax-memory.js";
 import type { Job, Message, Outcome } from "./job.js";
 import { readModel } from "./model-files.js";
 import { embedInSession } from "./pooled.js";
 
 const send = (message: Message) => process.send?.(message);
 
-/** jax-js keeps its memory private, so it is caught while jax-js loads and creates it. */
-async function loadJax() {
-  const { Memory } = WebAssembly;
-  const memories: WebAssembly.Memory[] = [];
-  WebAssembly.Memory = new Proxy(Memory, {
-    construct: (_, [descriptor]) => (memories[0] = new Memory(descriptor)),
-  });
-  const { MiniLM } = await import("./minilm.js");
-  WebAssembly.Memory = Memory;
-  return { MiniLM, memory: memories[0] };
-}
-
-async function run({ modelFolder, allocator, requests }: Job): Promise<Outcome> {
+async function run({ modelFolder, allocator, requests, record }: Job): Promise<Outcome> {
   const files = await readModel(modelFolder);
-  const { MiniLM, memory } = await loadJax();
+  const [{ MiniLM }, memory] = await withJaxMemory(() => import("./minilm.js"));
   const pool = allocator === "tensorheap" ? getPool() : undefined;
+  const recording = record ? pool?.record() : undefined;
   let model;
   try {
     model = new MiniLM(files);
@@ -31,6 +21,7 @@ async function run({ modelFolder, allocator, requests }: Job): Promise<Outcome> 
     throw new Error(`The model in ${modelFolder} does not load: ${String(cause)}`, { cause });
   }
 
+  const weightBytes = pool?.stats().liveBytes;
   const results: Outcome["results"] = [];
   let failure: string | undefined;
   const start = process.cpuUsage();
@@ -47,8 +38,16 @@ async function run({ modelFolder, allocator, requests }: Job): Promise<Outcome> 
     failure = String(error);
   }
   const { user, system } = process.cpuUsage(start);
-  const cpuMs = (user + system) / 1000;
-  return { results, failure, memoryBytes: memory.buffer.byteLength, cpuMs, stats: pool?.stats() };
+  return {
+    results,
+    failure,
+    memoryBytes: memory.buffer.byteLength,
+    peakResidentBytes: process.resourceUsage().maxRSS * 1024,
+    cpuMs: (user + system) / 1000,
+    weightBytes,
+    stats: pool?.stats(),
+    trace: recording?.stop(),
+  };
 }
 
 process.on("disconnect", () => process.exit());

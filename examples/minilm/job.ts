@@ -7,6 +7,8 @@ export interface Job {
   allocator: "tensorheap" | "jax-js";
   /** Each request is a batch of texts, or of rows of token ids. */
   requests: (string | number[])[][];
+  /** Whether to make a trace of the pool. */
+  record?: boolean;
 }
 
 export interface Outcome {
@@ -16,9 +18,14 @@ export interface Outcome {
   failure?: string;
   /** The final size of the WebAssembly memory. */
   memoryBytes: number;
+  /** Of the whole process, with Node itself and the model's file. */
+  peakResidentBytes: number;
   /** User and system time of the requests, without loading the model. */
   cpuMs: number;
+  /** These three come from the pool. */
+  weightBytes?: number;
   stats?: PoolStats;
+  trace?: string;
 }
 
 export type Message = { finished: number } | { outcome: Outcome } | { error: string };

@@ -45,17 +45,17 @@ function printRanking(query: string, sentences: string[], { results }: Outcome):
 }
 
 function printMemory(pooled: Outcome, stock: Outcome): void {
-  const { peakLiveBytes, highWaterBytes } = pooled.stats!;
-  const row = (name: string, bytes: number, note = "") => {
-    const ratio = `${(bytes / peakLiveBytes).toFixed(2)}x`;
-    console.log(`  ${name.padEnd(32)}${formatBytes(bytes).padStart(10)}  ${ratio}${note}`);
-  };
-  console.log(`\nMemory for the same ${pooled.results.length} requests:`);
-  row("peak live tensors", peakLiveBytes);
-  row("tensorheap pool: high-water mark", highWaterBytes);
-  row("tensorheap pool: wasm memory", pooled.memoryBytes);
-  const failed = `, then failed in request ${stock.results.length + 1}: ${stock.failure}`;
-  row("jax-js's own allocator", stock.memoryBytes, stock.failure ? failed : "");
+  const row = (name: string, ...cells: string[]) =>
+    console.log(`  ${name.padEnd(16)}${cells.map((cell) => cell.padStart(16)).join("")}`);
+  const sizes = (run: Outcome) => [run.memoryBytes, run.peakResidentBytes].map(formatBytes);
+  const weights = formatBytes(pooled.weightBytes!);
+  console.log(`\nMemory for ${pooled.results.length} requests, with ${weights} of weights:\n`);
+  row("", "wasm memory", "peak resident");
+  row("jax-js alone", ...sizes(stock));
+  row("with tensorheap", ...sizes(pooled));
+  if (stock.failure) {
+    console.log(`\njax-js alone failed in request ${stock.results.length + 1}: ${stock.failure}`);
+  }
 }
 
 async function rank(typed: string[], options: { query: string; file?: string; model?: string }) {
@@ -80,8 +80,8 @@ async function rank(typed: string[], options: { query: string; file?: string; mo
   ]).finally(() => bar.stop());
   if (pooled.failure) throw new Error(pooled.failure);
 
-  printRanking(options.query, sentences, pooled);
   printMemory(pooled, stock);
+  printRanking(options.query, sentences, pooled);
   if (!sameBits(pooled, stock)) throw new Error("The two allocators gave different embeddings");
   console.log("\nThe embeddings are bit-identical with and without the pool.");
 }

@@ -24,9 +24,9 @@ export class MiniLM {
   }
 
   /** Token ids, from [CLS] to [SEP]. */
-  tokenize(text: string): number[] {
+  tokenize(text: string, maxTokens = MAX_TOKENS): number[] {
     const { ids } = this.#tokenizer.encode(text);
-    return ids.length <= MAX_TOKENS ? ids : [...ids.slice(0, MAX_TOKENS - 1), ...ids.slice(-1)];
+    return ids.length <= maxTokens ? ids : [...ids.slice(0, maxTokens - 1), ...ids.slice(-1)];
   }
 
   /** One unit vector for each row of token ids, as an array of shape [rows, 384]. */

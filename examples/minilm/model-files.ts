@@ -2,23 +2,13 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { cacheFolder } from "../../scripts/setup/cache.mjs";
-import { download } from "./download.js";
+import * as hub from "../shared/hub.js";
 
 export const MODEL = "Xenova/all-MiniLM-L6-v2";
 const FILES = ["tokenizer.json", "tokenizer_config.json", "onnx/model.onnx"];
 
 /** Downloads what the cache lacks of the model, and returns its folder. */
-export async function fetchModel(): Promise<string> {
-  const folder = join(cacheFolder(), "models", MODEL);
-  const hub = process.env.HF_ENDPOINT || "https://huggingface.co";
-  const missing = FILES.filter((file) => !existsSync(join(folder, file)));
-  if (missing.length > 0) console.error(`Downloading ${MODEL} into ${folder} (once)`);
-  for (const file of missing) {
-    await download(`${hub}/${MODEL}/resolve/main/${file}`, join(folder, file));
-  }
-  return folder;
-}
+export const fetchModel = (): Promise<string> => hub.fetchModel(MODEL, FILES);
 
 async function readJson(path: string): Promise<object> {
   const text = new TextDecoder().decode(await readFile(path));

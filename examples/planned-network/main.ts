@@ -1,32 +1,19 @@
 // npm run example:planned-network
 // One network of Rust kernels (src/lib.rs), run from a bound plan and then with separate rentals.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
-import { fileURLToPath } from "node:url";
-import { createPool, planGraph, type GraphTensor, type Session, type Tensor } from "tensorheap";
-import { run } from "../../scripts/setup/commands.mjs";
-import { rustEnv, WASM_TARGET } from "../../scripts/setup/toolchain.mjs";
+import { instantiate, planGraph, type GraphTensor, type Session, type Tensor } from "tensorheap";
+import { buildKernels } from "../shared/cargo.js";
 import { residualNetwork, type Layer } from "./network.js";
 
 type Kernels = Record<Layer["kernel"], (...args: number[]) => void>;
 type Rent = (tensor: GraphTensor) => Tensor<"float32">;
 
-function compileKernels(): WebAssembly.Module {
-  const args = ["build", "--quiet", "--release", `--target=${WASM_TARGET}`, "--target-dir=target"];
-  run("cargo", args, { cwd: fileURLToPath(new URL(".", import.meta.url)), env: rustEnv() });
-  const built = new URL(`target/${WASM_TARGET}/release/network_kernels.wasm`, import.meta.url);
-  return new WebAssembly.Module(readFileSync(built));
-}
-
-const module = compileKernels();
+const bytes = buildKernels(import.meta.url, "network_kernels");
 const network = residualNetwork();
 
 /** Runs the network in a new pool, on made-up pixels and weights. */
-function infer(maxBytes: number, renter: (session: Session) => Rent) {
-  // Below heapBase lie the kernels' own stack and data.
-  const pool = createPool({ maxBytes, heapBase: 2 ** 20 });
-  const instance = new WebAssembly.Instance(module, { env: { memory: pool.memory } });
-  const kernels = instance.exports as Kernels;
+async function infer(maxBytes: number, renter: (session: Session) => Rent) {
+  const { pool, exports: kernels } = await instantiate<Kernels>(bytes, { maxBytes });
   const output = pool.run((session) => {
     const rent = renter(session);
     const tensors = new Map(network.tensors.map((tensor) => [tensor.id, rent(tensor)]));
@@ -48,11 +35,14 @@ function infer(maxBytes: number, renter: (session: Session) => Rent) {
 
 // The need is known before anything runs, and a pool of exactly that size is enough.
 const plan = planGraph(network);
-const planned = infer(plan.size, (session) => {
+const planned = await infer(plan.size, (session) => {
   const binding = session.bind(plan);
   return ({ id, shape }) => binding.get(id, "float32", shape);
 });
-const separate = infer(2 ** 24, (session) => (tensor) => session.empty("float32", tensor.shape));
+const separate = await infer(
+  2 ** 24,
+  (session) => (tensor) => session.empty("float32", tensor.shape),
+);
 
 assert.ok(planned.output.every(Number.isFinite) && new Set(planned.output).size > 100);
 assert.deepEqual(planned.output, separate.output);

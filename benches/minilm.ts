@@ -1,98 +1,144 @@
-// npm run bench:minilm: MiniLM on jax-js, with the pool and with jax-js's own allocator.
-import { cpus } from "node:os";
-import { resolve } from "node:path";
+// npm run bench:minilm: MiniLM on jax-js, with and without tensorheap.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { SingleBar } from "cli-progress";
-import { Command, InvalidArgumentError, Option } from "commander";
-import { runJob, sameBits, type Job, type Outcome } from "../examples/minilm/job.js";
-import { fetchModel } from "../examples/minilm/model-files.js";
+import { Option } from "commander";
+import { sameBits, type Job, type Outcome, type runJob } from "../examples/minilm/job.js";
+import { fetchModel, MODEL } from "../examples/minilm/model-files.js";
+import { at } from "../scripts/build/layout.js";
+import { command, MACHINE, positiveInteger, userPath } from "./jax-js/options.js";
+import { mib, printTable, printTarget, race } from "./jax-js/table.js";
+import { writePicture } from "./minilm-picture.js";
+import { raceInChromium } from "./minilm/browser.js";
 
-const MEMORY_TARGET = 1.01;
 const [CLS, SEP, FIRST_WORD, VOCABULARY_SIZE] = [101, 102, 1000, 30522];
 
-/** Batches of random token ids, their sizes uniform in the given ranges. */
-function workload(seed: number, count: number, maxBatch: number, [min, max]: number[]) {
-  let state = seed;
-  const between = (low: number, high: number) => {
+const options = command("bench:minilm")
+  .addOption(new Option("--only <part>", "run one part").choices(["memory", "time", "browser"]))
+  .option("--seed <number>", "picks the requests", positiveInteger, 1)
+  .option("--model <dir>", "a local copy of the model", userPath)
+  .option("--record <file>", "only write a trace of the requests of jax-minilm.trace", userPath)
+  .parse()
+  .opts<{
+    only?: string;
+    rounds: number;
+    seed: number;
+    model?: string;
+    before?: string;
+    record?: string;
+  }>();
+const modelFolder = options.model ?? (await fetchModel());
+
+type Requests = number[][][];
+type Between = (low: number, high: number) => number;
+
+/** Batches of random token ids. `shapeOf` gives each one's rows and tokens. */
+function workload(count: number, shapeOf: (between: Between, index: number) => number[]): Requests {
+  let state = options.seed;
+  const between: Between = (low, high) => {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
     return low + Math.floor((state / 2 ** 32) * (high - low + 1));
   };
-  return Array.from({ length: count }, () => {
-    const [batch, tokens] = [between(1, maxBatch), between(min, max)];
+  return Array.from({ length: count }, (_, index) => {
+    const [batch, tokens] = shapeOf(between, index);
     const word = () => between(FIRST_WORD, VOCABULARY_SIZE - 1);
     const row = () => [CLS, ...Array.from({ length: tokens - 2 }, word), SEP];
     return Array.from({ length: batch }, row);
   });
 }
 
-const mib = (bytes: number) => `${(bytes / 2 ** 20).toFixed(1)} MiB`;
-
-function run(job: Job): Promise<Outcome> {
+/** Runs a job with the example of a clone of tensorheap, by default this one. */
+async function run(job: Omit<Job, "modelFolder">, clone = at()) {
+  const example = pathToFileURL(join(clone, "examples/minilm/job.ts")).href;
+  const start: typeof runJob = (await import(example)).runJob;
   const format = `${job.allocator}'s allocator [{bar}] request {value} of {total}`;
   const bar = new SingleBar({ format, linewrap: true, noTTYOutput: true, notTTYSchedule: 30_000 });
   bar.start(job.requests.length, 0);
-  return runJob(job, (finished) => bar.update(finished)).finally(() => bar.stop());
-}
-
-function reportMemory(pooled: Outcome, stock: Outcome): void {
-  if (pooled.failure) throw new Error(`The pooled run failed: ${pooled.failure}`);
-  if (!sameBits(pooled, stock)) throw new Error("The two allocators gave different outputs");
-  const { peakLiveBytes, highWaterBytes } = pooled.stats!;
-  const ratio = highWaterBytes / peakLiveBytes;
-  const verdict = `target ${MEMORY_TARGET}x: ${ratio <= MEMORY_TARGET ? "met" : "MISSED"}`;
-  const end = stock.failure
-    ? `then failed in request ${stock.results.length + 1} (${stock.failure})`
-    : `${(stock.memoryBytes / peakLiveBytes).toFixed(2)}x`;
-  console.log(`  peak live              ${mib(peakLiveBytes)}`);
-  console.log(`  pool, high-water mark  ${mib(highWaterBytes)}, ${ratio.toFixed(4)}x (${verdict})`);
-  console.log(`  pool, wasm memory      ${mib(pooled.memoryBytes)}`);
-  console.log(`  jax-js, wasm memory    ${mib(stock.memoryBytes)}, ${end}`);
-  console.log(`  outputs                bit-identical in ${stock.results.length} requests`);
-}
-
-async function measureMemory(modelFolder: string, seed: number): Promise<void> {
-  const requests = workload(seed, 40, 8, [6, 261]);
-  const pooled = await run({ modelFolder, requests, allocator: "tensorheap" });
-  const stock = await run({ modelFolder, requests, allocator: "jax-js" });
-  console.log("\n40 requests, batch 1-8, 6-261 tokens");
-  reportMemory(pooled, stock);
-}
-
-async function measureTime(modelFolder: string, seed: number, rounds: number): Promise<void> {
-  const requests = workload(seed, 12, 1, [8, 128]);
-  const runs: Record<Job["allocator"], Outcome[]> = { tensorheap: [], "jax-js": [] };
-  const order: Job["allocator"][] = ["tensorheap", "jax-js"];
-  for (let round = 0; round < rounds; round++, order.reverse()) {
-    for (const allocator of order) {
-      const outcome = await run({ modelFolder, requests, allocator });
-      if (outcome.failure) throw new Error(`The run on ${allocator} failed: ${outcome.failure}`);
-      runs[allocator].push(outcome);
-    }
+  // The job's process finds its tensorheap from there.
+  process.chdir(clone);
+  const outcome = await start({ ...job, modelFolder }, (count) => bar.update(count)).finally(() =>
+    bar.stop(),
+  );
+  if (outcome.failure && (job.allocator === "tensorheap" || outcome.results.length === 0)) {
+    throw new Error(`The run on ${job.allocator} failed: ${outcome.failure}`);
   }
-  console.log("\n12 requests, batch 1, 8-128 tokens");
-  reportMemory(runs.tensorheap[0], runs["jax-js"][0]);
-  const [pooled, stock] = [runs.tensorheap, runs["jax-js"]].map((all) => all.map((o) => o.cpuMs));
-  const seconds = (times: number[]) => times.map((ms) => (ms / 1000).toFixed(2)).join(", ");
-  const ratio = Math.min(...pooled) / Math.min(...stock);
-  console.log(`  CPU seconds, pool      ${seconds(pooled)}`);
-  console.log(`  CPU seconds, jax-js    ${seconds(stock)}`);
-  console.log(`  pool over jax-js       ${ratio.toFixed(2)}x (best round of each)`);
+  return { ...outcome, timeMs: outcome.failure ? undefined : outcome.cpuMs };
 }
 
-function positiveInteger(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError("Give a positive integer.");
-  return Number(text);
+/** Where jax-js alone has died, a new process takes over, so that every output can be compared. */
+async function finish(outcome: Outcome, requests: Requests): Promise<Outcome> {
+  const results = [...outcome.results];
+  while (results.length < requests.length) {
+    console.log(`jax-js alone failed in request ${results.length + 1}: ${outcome.failure}`);
+    outcome = await run({ requests: requests.slice(results.length), allocator: "jax-js" });
+    results.push(...outcome.results);
+  }
+  return { ...outcome, results };
 }
 
-const options = new Command("npm run bench:minilm --")
-  .addOption(new Option("--only <part>", "run one part").choices(["memory", "time"]))
-  .option("--rounds <count>", "timed runs of each allocator", positiveInteger, 4)
-  .option("--seed <number>", "picks the requests", positiveInteger, 1)
-  .option("--model <dir>", "a local copy of the model")
-  .parse()
-  .opts<{ only?: string; rounds: number; seed: number; model?: string }>();
+async function measureInNode(title: string, requests: Requests, rounds: number) {
+  const { before } = options;
+  const contenders = {
+    "jax-js alone": () => run({ requests, allocator: "jax-js" }),
+    ...(before && { before: () => run({ requests, allocator: "tensorheap" }, before) }),
+    tensorheap: () => run({ requests, allocator: "tensorheap" }),
+  };
+  const rows = await race(contenders, rounds);
+  const { tensorheap } = rows;
+  printTable(`${title}, ${mib(tensorheap.weightBytes)} MiB of weights, CPU time`, rows);
+  if (before) printTarget("Time over before", tensorheap.cpuMs / rows.before.cpuMs, 1);
+  if (!sameBits(tensorheap, await finish(rows["jax-js alone"], requests))) {
+    throw new Error("The outputs differ");
+  }
+  console.log("All outputs are bit-identical to those of jax-js alone.");
+  return rows;
+}
 
-const { only, rounds, seed, model } = options;
-const folder = model ? resolve(process.env.INIT_CWD ?? ".", model) : await fetchModel();
-console.log(`Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}, seed ${seed}`);
-if (only !== "time") await measureMemory(folder, seed);
-if (only !== "memory") await measureTime(folder, seed, rounds);
+async function measureInChromium(): Promise<void> {
+  const rows = await raceInChromium(modelFolder, workload(1, () => [4, 128])[0], options.rounds);
+  const { tensorheap, "jax-js alone": alone } = rows;
+  printTable("Batch 4, 128 tokens, in Chromium with workers, wall-clock time", rows);
+  printTarget("High-water mark in MiB", tensorheap.stats!.highWaterBytes / 2 ** 20, 100);
+  printTarget("Time over jax-js alone", tensorheap.timeMs / alone.timeMs, 1.05);
+  if (tensorheap.bits !== alone.bits) throw new Error("The outputs differ");
+  console.log("The outputs are bit-identical.");
+}
+
+async function record(path: string): Promise<void> {
+  const [line] = /^# workload: .*$/m.exec(readFileSync(at("traces/jax-minilm.trace"), "utf8"))!;
+  const shapes = [...line.matchAll(/(\d+)x(\d+)/g)].map((match) => match.slice(1).map(Number));
+  const requests = workload(shapes.length, (_, index) => shapes[index]);
+  const { trace, stats } = await run({ requests, allocator: "tensorheap", record: true });
+  const facts = [
+    `# model: ${MODEL}, onnx/model.onnx`,
+    `# runtime: @jax-js/jax with @jax-js/onnx on tensorheap/jax-js, no jit, Node ${process.versions.node}`,
+    line,
+    "# inputs: pretrained weights, random token ids",
+    "# sessions: 0 = weights, 1.. = one per request",
+    "# recorded: each buffer from its first use, when it gets an address, to its release",
+    `# peak live bytes: ${stats!.peakLiveBytes}`,
+  ];
+  // The first line is the format's version.
+  writeFileSync(path, trace!.replace("\n", `\n${facts.join("\n")}\n`), { flag: "wx" });
+}
+
+console.log(`${MACHINE}, seed ${options.seed}`);
+const wants = (part: string) => !options.record && (options.only ?? part) === part;
+if (options.record) await record(options.record);
+if (wants("memory")) {
+  const requests = workload(40, (between) => [between(1, 8), between(6, 261)]);
+  const rows = await measureInNode("40 requests, batch 1-8, 6-261 tokens", requests, 1);
+  const { tensorheap, "jax-js alone": alone } = rows;
+  printTarget("High-water mark in MiB", tensorheap.stats!.highWaterBytes / 2 ** 20, 150);
+  if (options.seed === 1)
+    writePicture(
+      { ...tensorheap, weightBytes: tensorheap.weightBytes! },
+      { ...alone, weightBytes: tensorheap.weightBytes! },
+    );
+}
+if (wants("time")) {
+  const requests = workload(12, (between) => [between(1, 1), between(8, 128)]);
+  await measureInNode("12 requests, batch 1, 8-128 tokens", requests, options.rounds);
+}
+if (wants("browser")) await measureInChromium();

@@ -107,22 +107,33 @@ function benchBind(folder: string): void {
 function benchVariants(folder: string): void {
   const title = "Variants: rows shuffled, half mirrored in time, up to 4% of the buffers left out";
   heading(title, "Source", "Goal", "Met", "Median s", "Longest s");
-  const report = (name: string, isHard: boolean, source: (seed: number) => PlanBuffer[]) => {
-    const results = Array.from({ length: VARIANTS_PER_FILE }, (_, seed) => {
+  const report = (
+    name: string,
+    isHard: boolean,
+    source: (seed: number) => PlanBuffer[],
+    count = VARIANTS_PER_FILE,
+  ) => {
+    const results = Array.from({ length: count }, (_, seed) => {
       const random = seeded(seed);
-      const kept = source(seed).filter(() => random(100) >= Math.floor(seed / 2));
+      const kept = source(seed).filter(() => random(100) >= Math.floor(seed / 2) % 5);
       return measure(shuffled(seed % 2 ? mirrored(kept) : kept, random), isHard ? TIGHT : {});
     });
     const met = results.filter(({ ratio }) => (isHard ? ratio < Infinity : ratio <= 1.0001));
     const seconds = results.map((result) => result.seconds).sort((a, b) => a - b);
     const times = [seconds[seconds.length >> 1], seconds[seconds.length - 1]];
-    const count = `${met.length} of ${results.length}`;
-    row(name, isHard ? "fits" : "1.0001", count, ...times.map((time) => time.toFixed(2)));
+    row(
+      name,
+      isHard ? "fits" : "1.0001",
+      `${met.length} of ${count}`,
+      ...times.map((time) => time.toFixed(2)),
+    );
   };
   for (const { name, isHard, buffers } of readFolder(folder)) report(name, isHard, () => buffers);
-  for (const count of [150, 300, 450]) {
+  for (const count of [150, 300, 450, 900]) {
     report(`guillotine, ${count}`, true, (seed) => guillotine(count, CAPACITY, seeded(seed)));
   }
+  const another = (seed: number) => guillotine(450, CAPACITY, seeded(1000 + seed));
+  report("guillotine, 450, other seeds", true, another, 50);
 }
 
 /** Each instance gets a process of its own, so that the peak memory is its alone. */

@@ -9,7 +9,7 @@ import { at } from "../scripts/build/layout.js";
 import { main, say, Stop } from "../scripts/setup/commands.mjs";
 import { chart } from "./allocators/chart.js";
 import { buildPeers, bundleJob, startChromium, startNode } from "./allocators/engines.js";
-import { report, type Run } from "./allocators/report.js";
+import { details, summary, type Run } from "./allocators/report.js";
 import { WASM_PEERS, type Job } from "./allocators/types.js";
 import { readWorkloads } from "./allocators/workloads.js";
 
@@ -55,8 +55,8 @@ await main(async () => {
     rawBytes: bytes.length,
     gzipBytes: gzipSync(bytes).length,
   }));
-  const text = report(runs, sizes, `${cpus().length} cores of ${cpus()[0].model}`);
-  console.log(text);
+  const text = summary(runs, `${cpus().length} cores of ${cpus()[0].model}`);
+  console.log(`${details(runs, sizes)}\n\n${text}`);
   if (values.traces || values["node-only"]) return;
   const page = readFileSync(PAGE, "utf8").replace(FIGURES, () => `\n\n${text}\n\n`);
   writeFileSync(PAGE, page);

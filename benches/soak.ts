@@ -10,6 +10,8 @@ const OPERATIONS_PER_ROUND = 20;
 const OPEN_SESSIONS = 8;
 /** Sizes repeat after this many sessions, so that the peak of live bytes is reached early. */
 const PERIOD_SESSIONS = 251;
+/** The order of the holes takes longer to settle than the peak does. */
+const WARM_UP_SESSIONS = 20 * PERIOD_SESSIONS;
 const STAGES = 5;
 /** Compiled code and the engine's caches move the JS heap by about this much. */
 const HEAP_NOISE_BYTES = 2 ** 19;
@@ -89,15 +91,17 @@ async function soak(
 const sessionCount = Number(values.sessions);
 const pool = createPool();
 const open: Session[] = [];
+async function nextRequest(index: number): Promise<number> {
+  open.push(await serve(pool, index, OPERATIONS_PER_SESSION));
+  // Not oldest first, so that lifetimes interleave.
+  if (open.length > OPEN_SESSIONS) open.splice((index % PERIOD_SESSIONS) % 3, 1)[0].close();
+  return pool.memory.buffer.byteLength;
+}
+for (let index = 0; index < WARM_UP_SESSIONS; index++) await nextRequest(index);
 await soak(
   `${sessionCount * OPERATIONS_PER_SESSION} operations in ${sessionCount} sessions`,
   sessionCount,
-  async (index) => {
-    open.push(await serve(pool, index, OPERATIONS_PER_SESSION));
-    // Not oldest first, so that lifetimes interleave.
-    if (open.length > OPEN_SESSIONS) open.splice((index % PERIOD_SESSIONS) % 3, 1)[0].close();
-    return pool.memory.buffer.byteLength;
-  },
+  (index) => nextRequest(WARM_UP_SESSIONS + index),
 );
 pool.dispose();
 

@@ -18,21 +18,23 @@ export interface Engine {
   close(): Promise<void>;
 }
 
+/** A build of benches/peers. */
+export function buildPeer(...features: string[]): Buffer {
+  // A folder each, so that changing features does not relink every time.
+  const folder = at("target/peers", features.join("-"));
+  const options = [
+    "--manifest-path=benches/peers/Cargo.toml",
+    `--features=${features.join()}`,
+    `--target=${WASM_TARGET}`,
+    `--target-dir=${folder}`,
+  ];
+  run("cargo", ["build", "--quiet", "--release", ...options], { env: rustEnv() });
+  return readFileSync(at(folder, WASM_TARGET, "release/tensorheap_peers.wasm"));
+}
+
 export function buildPeers(): Record<Build, Buffer> {
   say("Building the peers");
-  const entries = BUILDS.map((feature) => {
-    // A folder each, so that changing features does not relink every time.
-    const folder = at("target/peers", feature);
-    const options = [
-      "--manifest-path=benches/peers/Cargo.toml",
-      `--target=${WASM_TARGET}`,
-      `--target-dir=${folder}`,
-    ];
-    run("cargo", ["build", "--quiet", "--release", `--features=${feature}`, ...options], {
-      env: rustEnv(),
-    });
-    return [feature, readFileSync(at(folder, WASM_TARGET, "release/tensorheap_peers.wasm"))];
-  });
+  const entries = BUILDS.map((feature) => [feature, buildPeer(feature)]);
   return Object.fromEntries(entries) as Record<Build, Buffer>;
 }
 

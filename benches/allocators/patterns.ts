@@ -1,6 +1,7 @@
 /** Patterns of use that the traces do not have. */
 import { createPool } from "tensorheap";
 import arrayPool from "typedarray-pool";
+import { planField } from "./bound-plan.js";
 import { compile, instantiate, type Contestant, type Field } from "./race.js";
 import { spreadSizes } from "./replays.js";
 import type { Job } from "./types.js";
@@ -56,6 +57,7 @@ export function patternField(job: Job): Field {
   const eachBlock = `for (let id = 0; id < ${blockCount}; id++)`;
 
   return {
+    ...planField(job),
     workspace: () =>
       steps(scratchSizes, "session.workspace(bytes)", "made.data", "held[id].release()", "", {
         session: createPool().session(),

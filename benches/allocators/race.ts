@@ -48,7 +48,7 @@ function timed(contestant: Contestant): number {
 }
 
 /** Contestants take turns, so that a busy moment costs each of them a round and no more. */
-export async function race(field: Field, job: Job): Promise<Results> {
+export async function race(field: Field, job: Pick<Job, "rounds">): Promise<Results> {
   const results: Results = {};
   const entrants = Object.entries(field).map(([name, make]) => {
     const contestant = make();

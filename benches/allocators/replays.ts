@@ -6,6 +6,8 @@ import { compile, instantiate, type Contestant, type Field } from "./race.js";
 import { WASM_PEERS, type Build, type Job, type Workload } from "./types.js";
 
 const HOLE_COUNT = 100_000;
+const LABELS = Array.from({ length: 64 }, (_, layer) => `layer ${layer}`);
+const VECTOR = 'session.empty("float32", [length])';
 
 /** The same numbers in every run: sizes from 64 bytes to `maxBytes`. */
 export function spreadSizes(count: number, maxBytes: number): number[] {
@@ -65,13 +67,10 @@ export function replayField(job: Job, workload: Workload): Field {
     ...byAddress("session.malloc(bytes)", "pool.free(held[id])", { pool, session: pool.session() }),
     footprint: footprintOf(pool),
   });
-  const tensors = (options: PoolOptions) => (): Contestant => {
+  const tensors = (rent: string, release: string, options?: PoolOptions) => (): Contestant => {
     const pool = createPool(options);
-    const rent = 'session.empty("float32", [length])';
-    return {
-      ...byObject(rent, "made.data", "held[id].release()", { session: pool.session() }),
-      footprint: footprintOf(pool),
-    };
+    const scope = { session: pool.session(), labels: LABELS };
+    return { ...byObject(rent, "made.data", release, scope), footprint: footprintOf(pool) };
   };
   const peer = (build: Build) => (): Contestant => {
     const { memory, rent, release } = instantiate(job, build);
@@ -107,8 +106,17 @@ export function replayField(job: Job, workload: Workload): Field {
       for (const [hole] of holes) pool.free(hole as number);
       return malloc(pool);
     },
-    tensor: tensors({}),
-    "tensor, compacting": tensors({ compact: true }),
+    tensor: tensors(VECTOR, "held[id].release()"),
+    "tensor, compacting": tensors(VECTOR, "held[id].release()", { compact: true }),
+    "tensor, labelled": tensors(
+      `session.empty("int32", [1, length, 1], { label: labels[id % ${LABELS.length}] })`,
+      "held[id][Symbol.dispose]()",
+    ),
+    "tensor, retained": tensors(`${VECTOR}.retain()`, "held[id].release(); held[id].release()"),
+    "tensor, viewed": tensors(
+      `${VECTOR}; const view = made.view("int32", [length]); sink[0] = view.data.length; view.release()`,
+      "held[id].release()",
+    ),
     "typedarray-pool": () => {
       arrayPool.clearCache();
       return {

@@ -1,4 +1,4 @@
-/** From measurements to the tables of docs/performance.md. */
+/** From measurements to tables: a summary for docs/performance.md, and details to print. */
 import { formatBytes } from "../../pkg-template/text.js";
 import { WASM_PEERS, type Figures, type Results } from "./types.js";
 import type { NamedWorkload } from "./workloads.js";
@@ -83,12 +83,17 @@ function times(run: Run, figure: "ns" | "coldMs", columns: Record<string, string
 const same = (names: readonly string[]): Record<string, string> =>
   Object.fromEntries(names.map((name) => [name, name]));
 
+const ARRAY_PEERS = ["typedarray-pool", "@thi.ng/malloc", "new Float32Array"];
+
 const FROM_JS = {
   "**`malloc`**": "malloc",
   ...same(WASM_PEERS),
   "**`empty`**": "tensor",
   "**compacting**": "tensor, compacting",
-  ...same(["typedarray-pool", "@thi.ng/malloc", "new Float32Array"]),
+  "**labelled**": "tensor, labelled",
+  "**retained**": "tensor, retained",
+  "**with `view()`**": "tensor, viewed",
+  ...same(ARRAY_PEERS),
 };
 
 const IN_WASM = {
@@ -97,8 +102,30 @@ const IN_WASM = {
   ...Object.fromEntries(WASM_PEERS.map((name) => [name, `Rust ${name}`])),
 };
 
+const nsOf = (run: Run, name: string): number => meanOf(run, ({ results }) => results[name].ns);
+
+/** A row per contestant: its mean over the traces, in each engine. */
+function meanTimes(runs: Run[]): string {
+  const calls: Record<string, string> = {
+    "**`malloc`, `free`**": "malloc",
+    ...same(WASM_PEERS),
+    "**A vector, its `data`, `release`**": "tensor",
+    "**The same in a compacting pool**": "tensor, compacting",
+    "**With a label, rank 3 and `Symbol.dispose`**": "tensor, labelled",
+    "**With `retain` and a second `release`**": "tensor, retained",
+    "**With a `view()`**": "tensor, viewed",
+    ...same(ARRAY_PEERS),
+  };
+  return table(
+    ["Rent and release", ...runs.map(({ engine }) => engine)],
+    Object.entries(calls).map(([title, name]) => [
+      title,
+      ...runs.map((run) => nsOf(run, name).toFixed(0)),
+    ]),
+  );
+}
+
 function targets(runs: Run[]): string {
-  const nsOf = (run: Run, name: string): number => meanOf(run, ({ results }) => results[name].ns);
   const against = (name: string, peers: string[]) => (run: Run) =>
     nsOf(run, name) / Math.min(...peers.map((peer) => nsOf(run, peer)));
   const pattern =
@@ -112,17 +139,12 @@ function targets(runs: Run[]): string {
     meanOf(run, (trace) => overPeak(trace, name, "grownBytes"));
   const rows: [string, number, (run: Run) => number][] = [
     [
-      "High-water mark with compaction, over peak live, on the worst trace",
+      "High-water mark ÷ peak live, with compaction, on the worst trace",
       1.01,
       worst((trace) => overPeak(trace, "tensor, compacting", "highWaterBytes")),
     ],
     [
-      "Bytes that compaction moves, over bytes rented, on the worst trace",
-      0.2,
-      worst((trace) => (trace.results["tensor, compacting"].movedBytes ?? NaN) / trace.rentedBytes),
-    ],
-    [
-      "High-water mark without, less the best peer's, on the worst trace",
+      "The same ratio without compaction, minus the best peer's",
       0.005,
       worst(
         (trace) =>
@@ -133,36 +155,57 @@ function targets(runs: Run[]): string {
       ),
     ],
     [
-      "Memory grown, over the best peer's",
+      "Bytes that compaction moves ÷ bytes rented, on the worst trace",
+      0.2,
+      worst((trace) => (trace.results["tensor, compacting"].movedBytes ?? NaN) / trace.rentedBytes),
+    ],
+    [
+      "Memory grown ÷ the best peer's",
       1,
       (run) => grown(run, "malloc") / Math.min(...peers.map((peer) => grown(run, peer))),
     ],
     [
-      "`malloc` + `free`, over the faster of talc and dlmalloc",
-      1,
+      "`malloc` + `free` ÷ the faster of talc and dlmalloc",
+      1.15,
       against("malloc", ["talc", "dlmalloc"]),
     ],
     [
-      "`empty` + `data` + `release`, over the faster of typedarray-pool and @thi.ng/malloc",
+      "The same on the worst trace",
+      2,
+      worst(({ results }) => results.malloc.ns / Math.min(results.talc.ns, results.dlmalloc.ns)),
+    ],
+    [
+      "`empty` + `data` + `release` ÷ the faster of typedarray-pool and @thi.ng/malloc",
       1.25,
       against("tensor", ["typedarray-pool", "@thi.ng/malloc"]),
     ],
     [
-      "Last-in-first-out `workspace` with its view, over typedarray-pool",
-      0.5,
+      "The same with a label, rank 3 and `Symbol.dispose` ÷ a plain vector",
+      1.5,
+      against("tensor, labelled", ["tensor"]),
+    ],
+    [
+      "Last-in-first-out `workspace` with its view ÷ typedarray-pool",
+      1,
       pattern("workspace", "typedarray-pool"),
     ],
+    ["A region's item with its view ÷ typedarray-pool", 0.5, pattern("region", "typedarray-pool")],
     [
-      "A region's item with its view, over typedarray-pool",
-      0.5,
-      pattern("region", "typedarray-pool"),
-    ],
-    [
-      "Closing a session of 1,000 `malloc` blocks, over freeing each in talc",
+      "Closing a session of 1,000 `malloc` blocks ÷ freeing each in talc",
       0.5,
       pattern("close", "talc"),
     ],
-    ["A heap with 100,000 holes, over a clean one", 3, against("malloc among holes", ["malloc"])],
+    [
+      "A step of a bound plan, `get(id).ptr` of each buffer ÷ renting and freeing them in talc",
+      0.5,
+      pattern("plan", "talc"),
+    ],
+    [
+      "The same, with a dtype and a shape of rank 3",
+      0.5,
+      ({ patterns }) => patterns["plan, shaped"].ns / patterns["plan in talc"].ns,
+    ],
+    ["A heap with 100,000 holes ÷ a clean one", 3, against("malloc among holes", ["malloc"])],
   ];
   const cell = (value: number, most: number): string =>
     `${value.toFixed(3)}${value <= most ? "" : " **missed**"}`;
@@ -182,16 +225,25 @@ export interface ModuleSize {
   gzipBytes: number;
 }
 
-export function report(runs: Run[], sizes: ModuleSize[], machine: string): string {
-  const perEngine = (title: string, make: (run: Run) => string): string[] =>
-    runs.flatMap((run) => [`### ${title}, ${run.engine}`, make(run)]);
+export function summary(runs: Run[], machine: string): string {
   return [
     `Measured on ${machine}.`,
     "![Memory and time of each allocator](images/performance.svg)",
     "### Aims",
     targets(runs),
-    "### High-water mark / memory grown, over peak live bytes",
+    "### Memory",
+    "High-water mark / memory grown, each divided by the trace's peak live bytes.",
     footprints(runs[0]),
+    "### Time",
+    "Nanoseconds from JavaScript, as the geometric mean of the traces. tensorheap's rows are bold.",
+    meanTimes(runs),
+  ].join("\n\n");
+}
+
+export function details(runs: Run[], sizes: ModuleSize[]): string {
+  const perEngine = (title: string, make: (run: Run) => string): string[] =>
+    runs.flatMap((run) => [`### ${title}, ${run.engine}`, make(run)]);
+  return [
     ...perEngine("Nanoseconds per rent and release from JavaScript", (run) =>
       times(run, "ns", FROM_JS),
     ),

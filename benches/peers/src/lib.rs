@@ -7,8 +7,10 @@
 use core::{arch::wasm32, mem::MaybeUninit, slice};
 
 cfg_select! {
-    any(feature = "talc", feature = "dlmalloc", feature = "rlsf") => {
+    any(feature = "talc", feature = "dlmalloc", feature = "rlsf", feature = "global") => {
         mod peer;
+        #[cfg(feature = "vectors")]
+        mod vectors;
         use peer::{Block, release, rent};
     }
     _ => {

@@ -1,16 +1,19 @@
-//! talc, dlmalloc and rlsf, each as it is installed in a wasm module.
+//! talc, dlmalloc, rlsf and `GlobalHeap`, each as it is installed in a wasm module.
 
 use core::alloc::{GlobalAlloc, Layout};
 
 cfg_select! {
     feature = "talc" => {
-        static HEAP: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+        pub static HEAP: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
     }
     feature = "dlmalloc" => {
-        static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+        pub static HEAP: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+    }
+    feature = "global" => {
+        pub static HEAP: tensorheap::GlobalHeap = tensorheap::GlobalHeap::new();
     }
     _ => {
-        static HEAP: rlsf::GlobalTlsf = rlsf::GlobalTlsf::new();
+        pub static HEAP: rlsf::GlobalTlsf = rlsf::GlobalTlsf::new();
     }
 }
 

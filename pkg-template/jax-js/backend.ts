@@ -32,7 +32,7 @@ export function getPool(): Pool {
   return (pool ??= createPool({ memory: connectedMemory() }));
 }
 
-/** Creates that pool with options. Call it after importing jax-js and before making an array. */
+/** Creates that pool with options. Call it after importing jax-js, before any use of the pool. */
 export function configure(options: JaxPoolOptions): Pool {
   if (typeof options !== "object" || options === null) {
     throw invalid(`configure() needs an object of options, not ${describe(options)}`);
@@ -41,7 +41,11 @@ export function configure(options: JaxPoolOptions): Pool {
   if (other !== undefined) {
     throw invalid(`configure() takes ${OPTION_NAMES.join(", ")}, but not ${describe(other)}`);
   }
-  if (pool) throw invalid("configure() must come before jax-js's first array, and only once");
+  if (pool) {
+    throw invalid(
+      "the pool exists already: call configure() once, before getPool() and jax-js's first array",
+    );
+  }
   return (pool = createPool({ ...options, memory: connectedMemory() }));
 }
 

@@ -316,6 +316,7 @@ test("misuse is refused before anything runs", () => {
     assert.throws(call, withCode("INVALID_ARGUMENT"));
   }
   assert.throws(() => configure({ compact: true }), /not "compact"/);
+  assert.throws(() => configure({}), /once, before getPool\(\) and jax-js's first array/);
   session.close();
   assert.throws(() => track(session, assert.fail), withCode("SESSION_CLOSED"));
   const controller = new AbortController();

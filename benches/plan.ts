@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createPool, plan, TensorHeapError, type PlanBuffer, type PlanOptions } from "tensorheap";
-import { parseBufferCsv } from "../pkg-template/formats/csv-read.js";
+import { parseBufferCsv } from "../pkg-template/inspect/csv-read.js";
 import { greedySize } from "./plan/greedy.js";
 import { guillotine, large, mirrored, seeded, SHAPE_NAMES, shuffled } from "./plan/instances.js";
 

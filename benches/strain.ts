@@ -1,7 +1,7 @@
 // Inputs that tempt an allocator into quadratic work, each at one size and at ten times that.
 //   npm run bench:strain
 import { createPool, type Session, type Tensor } from "tensorheap";
-import { formatBytes } from "../pkg-template/text.js";
+import { formatBytes } from "../pkg-template/base/text.js";
 import { main } from "../scripts/setup/commands.mjs";
 import { buildPeer } from "./allocators/engines.js";
 

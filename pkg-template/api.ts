@@ -1,9 +1,9 @@
-export type { RentOptions } from "./core/arguments.js";
-export type { Resource } from "./core/closing.js";
-export type { Leak } from "./core/holders.js";
-export type { PoolOptions } from "./core/settings.js";
-export type { DataOf, DType, Shape, TypedArray } from "./dtypes.js";
-export { TensorHeapError, type ErrorCode } from "./errors.js";
+export type { RentOptions } from "./base/arguments.js";
+export type { Resource } from "./pool/closing.js";
+export type { Leak } from "./bridge/holders.js";
+export type { PoolOptions } from "./bridge/settings.js";
+export type { DataOf, DType, Shape, TypedArray } from "./base/dtypes.js";
+export { TensorHeapError, type ErrorCode } from "./base/errors.js";
 export type {
   PoolStats,
   RentalKind,
@@ -11,8 +11,12 @@ export type {
   SnapshotBlock,
   SnapshotSession,
 } from "./formats/snapshot.js";
-export type { Recording, RecordOptions } from "./inspect/recording.js";
-export { instantiate, type Instantiated, type InstantiateOptions } from "./kernels/instantiate.js";
+export type { Recording, RecordOptions } from "./pool/reports/recording.js";
+export {
+  instantiate,
+  type Instantiated,
+  type InstantiateOptions,
+} from "./pool/kernels/instantiate.js";
 export * from "./plan/index.js";
 export type { AdmitOptions } from "./pool/admission.js";
 export type { Binding } from "./pool/binding.js";
@@ -27,4 +31,4 @@ export type { Region } from "./pool/region.js";
 export type { AcquireOptions, Session, SessionOptions, SessionStats } from "./pool/session.js";
 export type { Tensor } from "./pool/tensor.js";
 export { viewOf, type TensorRef } from "./pool/view-of.js";
-export type { DataSource } from "./sources/data.js";
+export type { DataSource } from "./io/data.js";

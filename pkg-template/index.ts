@@ -1,8 +1,8 @@
 import base64 from "#wasm-base64";
 import { plan as planBuffers, planGraph as planOps } from "./plan/index.js";
-import { withInlinedPlanner } from "./wasm/inlined-planner.js";
-import { startLazilyWith } from "./wasm/module.js";
-import { fromBase64 } from "./wasm/text.js";
+import { withInlinedPlanner } from "./bridge/wasm/inlined-planner.js";
+import { startLazilyWith } from "./bridge/wasm/module.js";
+import { fromBase64 } from "./bridge/wasm/ascii.js";
 
 startLazilyWith(() => fromBase64(base64));
 

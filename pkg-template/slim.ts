@@ -1,2 +1,2 @@
 export * from "./api.js";
-export { init, type WasmSource } from "./wasm/module.js";
+export { init, type WasmSource } from "./bridge/wasm/module.js";

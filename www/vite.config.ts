@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { tensorheapJax } from "../pkg-template/jax-js/plugin.js";
+import { tensorheapJax } from "../pkg-template/adapters/jax-js/plugin.js";
 import { BUILT } from "../scripts/build/layout.js";
 import { writePackageNotices } from "../scripts/build/licences.js";
 import { defineConfig, type Plugin } from "vite";

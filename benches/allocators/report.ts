@@ -1,5 +1,5 @@
 /** From measurements to tables: a summary for docs/performance.md, and details to print. */
-import { formatBytes } from "../../pkg-template/text.js";
+import { formatBytes } from "../../pkg-template/base/text.js";
 import { WASM_PEERS, type Figures, type Results } from "./types.js";
 import type { NamedWorkload } from "./workloads.js";
 

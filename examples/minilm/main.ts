@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { SingleBar } from "cli-progress";
 import { Command } from "commander";
-import { formatBytes, inert } from "../../pkg-template/text.js";
+import { formatBytes, inert } from "../../pkg-template/base/text.js";
 import { runJob, sameBits, type Outcome } from "./job.js";
 import { MAX_TOKENS, similarity, splitRows } from "./minilm.js";
 import { fetchModel, MODEL } from "./model-files.js";

@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
-import { invalid } from "../errors.js";
-import { readMemoryFile, type MemoryFile } from "../formats/read-file.js";
-import { checkFileSize, MAX_FILE_BYTES } from "../formats/read-text.js";
+import { invalid } from "../base/errors.js";
+import { readMemoryFile, type MemoryFile } from "../inspect/read-file.js";
+import { checkFileSize, MAX_FILE_BYTES } from "../inspect/read-text.js";
 import { missingEvents, type Trace } from "../formats/trace.js";
 
 /** Reads a file, or standard input for `-`. A pipe has no size, so it ends one byte past the limit. */

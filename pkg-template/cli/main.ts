@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { version } from "../../package.json";
-import { TensorHeapError } from "../errors.js";
-import { inert } from "../text.js";
+import { TensorHeapError } from "../base/errors.js";
+import { inert } from "../base/text.js";
 import { addPlanCommand } from "./plan.js";
 import { addReplayCommand } from "./replay.js";
 import { addViewCommand } from "./view.js";

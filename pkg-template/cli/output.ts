@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { constants, fstatSync, statSync } from "node:fs";
 import { access, chmod, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
-import { invalid } from "../errors.js";
+import { invalid } from "../base/errors.js";
 
 /** Whether `output` is the file that `input` names, by any path or link, or as standard input. */
 function isInput(output: string, input: string): boolean {

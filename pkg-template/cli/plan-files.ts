@@ -1,9 +1,9 @@
 /** The files that `tensorheap plan` reads. */
-import { invalid } from "../errors.js";
-import { parseBufferCsv, unreadPart, type Row } from "../formats/csv-read.js";
-import { identify } from "../formats/identify.js";
-import { parseJson } from "../formats/read-file.js";
-import { decodeFile, type Accepted } from "../formats/read-text.js";
+import { invalid } from "../base/errors.js";
+import { parseBufferCsv, unreadPart, type Row } from "../inspect/csv-read.js";
+import { identify } from "../inspect/identify.js";
+import { parseJson } from "../inspect/read-file.js";
+import { decodeFile, type Accepted } from "../inspect/read-text.js";
 import { parseTrace, STEP, type Trace } from "../formats/trace.js";
 import { inFile, readBytes, warnOfMissingEvents } from "./input.js";
 

@@ -1,13 +1,13 @@
 import { InvalidArgumentError, Option, type Command } from "commander";
-import { invalid, TensorHeapError } from "../errors.js";
-import type { Row } from "../formats/csv-read.js";
-import { formatBufferCsv, isFormula } from "../formats/csv-write.js";
+import { invalid, TensorHeapError } from "../base/errors.js";
+import type { Row } from "../inspect/csv-read.js";
+import { formatBufferCsv, isFormula } from "../inspect/csv-write.js";
 import { watchedPlan } from "../plan/buffers.js";
 import { watchedPlanGraph } from "../plan/graph.js";
 import type { GraphOptions, Plan, PlanOptions } from "../plan/types.js";
 import type { Watcher } from "../plan/wire.js";
-import { counted, describe, inert } from "../text.js";
-import { withInlinedPlanner } from "../wasm/inlined-planner.js";
+import { counted, describe, inert } from "../base/text.js";
+import { withInlinedPlanner } from "../bridge/wasm/inlined-planner.js";
 import { inFile } from "./input.js";
 import { checkOutput, writeWhole } from "./output.js";
 import { readPlanInput } from "./plan-files.js";

@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import "../index.js";
-import { invalid } from "../errors.js";
+import { invalid } from "../base/errors.js";
 import type { PoolStats } from "../formats/snapshot.js";
 import type { Trace } from "../formats/trace.js";
-import { enoughMaxBytes } from "../replay/budget.js";
-import { replay } from "../replay/replay.js";
-import { waste } from "../replay/waste.js";
-import { formatBytes, inert } from "../text.js";
+import { enoughMaxBytes } from "../inspect/budget.js";
+import { replay } from "../inspect/replay.js";
+import { waste } from "../inspect/waste.js";
+import { formatBytes, inert } from "../base/text.js";
 import { openMemoryFile } from "./input.js";
 
 export function addReplayCommand(program: Command): void {

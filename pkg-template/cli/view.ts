@@ -6,8 +6,8 @@ import { basename, extname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { InvalidArgumentError, type Command } from "commander";
 import "../index.js";
-import { invalid, TensorHeapError } from "../errors.js";
-import { inert } from "../text.js";
+import { invalid, TensorHeapError } from "../base/errors.js";
+import { inert } from "../base/text.js";
 import { openMemoryFile } from "./input.js";
 
 const LOOPBACK = "127.0.0.1";

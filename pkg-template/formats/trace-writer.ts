@@ -1,4 +1,4 @@
-import { quote } from "../text.js";
+import { quote } from "../base/text.js";
 import { CUT_SHORT_KEY, TRACE_VERSION, VERSION_KEY, type RentalDetails } from "./trace.js";
 
 const HEADER = `# ${VERSION_KEY}: ${TRACE_VERSION}\n`;

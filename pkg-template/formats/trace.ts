@@ -1,5 +1,5 @@
-import { invalid } from "../errors.js";
-import { describe, formatBytes } from "../text.js";
+import { invalid } from "../base/errors.js";
+import { describe, formatBytes } from "../base/text.js";
 import { RENTAL_KINDS, type RentalKind } from "./snapshot.js";
 
 export const TRACE_VERSION = 1;

@@ -1,6 +1,6 @@
 /** Checks on what callers give the planner. Every value is read once, and then only its copy. */
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
 import type { BufferId, Plan, PlanOptions } from "./types.js";
 
 /** The most buffers, tensors or ops in one plan. The crate's `MAX_BUFFERS` is the same. */

@@ -1,5 +1,5 @@
-import { checkedOptions as knownOptions } from "../core/arguments.js";
-import { withPlanner } from "../wasm/planner.js";
+import { checkedOptions as knownOptions } from "../base/arguments.js";
+import { withPlanner } from "../bridge/wasm/planner.js";
 import { checkedBuffers, checkedOptions, PLAN_OPTIONS, versionOf } from "./arguments.js";
 import { tooLarge } from "./faults.js";
 import type { Plan, PlanBuffer, PlanOptions } from "./types.js";

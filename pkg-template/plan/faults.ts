@@ -1,6 +1,6 @@
 /** Words the errors that `describe_error` in src/bindings/plan.rs numbers. */
-import { invalid, TensorHeapError } from "../errors.js";
-import { describe } from "../text.js";
+import { invalid, TensorHeapError } from "../base/errors.js";
+import { describe } from "../base/text.js";
 import type { BufferId } from "./types.js";
 
 const FIRST_GRAPH_FAULT = 11;

@@ -1,7 +1,7 @@
-import { checkedOptions as knownOptions } from "../core/arguments.js";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
-import { withPlanner } from "../wasm/planner.js";
+import { checkedOptions as knownOptions } from "../base/arguments.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
+import { withPlanner } from "../bridge/wasm/planner.js";
 import {
   checkedLists,
   checkedOptions,

@@ -1,8 +1,8 @@
 /** Turns a plan, which may have been stored or edited, into a layout that is safe to bind. */
 import { verifyPlan } from "#glue";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
-import { ensureStarted } from "../wasm/module.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
+import { ensureStarted } from "../bridge/wasm/module.js";
 import {
   checkedBuffers,
   checkedLists,

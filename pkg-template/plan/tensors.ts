@@ -1,7 +1,7 @@
 /** Checks a graph's tensors, and gives their named dimensions values. */
-import { byteLengthOf, checkedShape, elementCount, elementType, MAX_RANK } from "../dtypes.js";
-import { invalid, TensorHeapError } from "../errors.js";
-import { describe } from "../text.js";
+import { byteLengthOf, checkedShape, elementCount, elementType, MAX_RANK } from "../base/dtypes.js";
+import { invalid, TensorHeapError } from "../base/errors.js";
+import { describe } from "../base/text.js";
 import { fields, flag, Ids, list, refuse, strictFields, whole, type Fields } from "./arguments.js";
 
 export interface CheckedTensors {

@@ -1,4 +1,4 @@
-import type { DType } from "../dtypes.js";
+import type { DType } from "../base/dtypes.js";
 
 /** Names a buffer or tensor: a string or a finite number. `1` and `"1"` are different ids. */
 export type BufferId = string | number;

@@ -1,7 +1,7 @@
 /** `pool.admit`: a session with room set aside for it, as soon as there is that much. */
-import { checkedBytes, checkedFields } from "../core/arguments.js";
-import type { Core } from "../core/core.js";
-import { acquire } from "../core/waiting.js";
+import { checkedBytes, checkedFields } from "../base/arguments.js";
+import type { Core } from "../bridge/core.js";
+import { acquire } from "./waiting.js";
 import type { Session, SessionOptions } from "./session.js";
 import { checkedTerms, ownerFor, SESSION_OPTIONS, sessionOf, warnIfForgotten } from "./sessions.js";
 

@@ -1,9 +1,9 @@
 /** What the ledger is asked for when a plan is bound. */
 import { Kind } from "#glue";
-import type { Wishes } from "../core/arguments.js";
-import type { Owner } from "../core/core.js";
-import { GRANULE_BYTES } from "../core/memories.js";
-import type { Request } from "../core/rentals.js";
+import type { Wishes } from "../base/arguments.js";
+import type { Owner } from "../bridge/core.js";
+import { GRANULE_BYTES } from "../base/memories.js";
+import type { Request } from "../bridge/rentals.js";
 import type { Layout } from "../plan/layout.js";
 
 export function bindingRequest({ slot }: Owner, layout: Layout, wishes: Wishes): Request {

@@ -1,4 +1,4 @@
-import type { Lease } from "../core/core.js";
+import type { Lease } from "../bridge/core.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -7,11 +7,11 @@ import {
   lengthIn,
   type DType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
 import type { Layout } from "../plan/layout.js";
 import type { BufferId, PlanBuffer } from "../plan/types.js";
-import { describe } from "../text.js";
+import { describe } from "../base/text.js";
 import { Container } from "./container.js";
 import { BORROWED, Tensor } from "./tensor.js";
 

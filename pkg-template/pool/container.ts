@@ -1,6 +1,6 @@
-import type { Lease } from "../core/core.js";
-import { move } from "../core/rentals.js";
-import { formatBytes } from "../text.js";
+import type { Lease } from "../bridge/core.js";
+import { move } from "../bridge/rentals.js";
+import { formatBytes } from "../base/text.js";
 import { Handle } from "./handle.js";
 import { ownerOf } from "./owners.js";
 import type { Session } from "./session.js";

@@ -4,10 +4,10 @@ import {
   checkedWishes,
   RENT_OPTIONS,
   type RentOptions,
-} from "../core/arguments.js";
-import type { Owner } from "../core/core.js";
-import { MAX_RENTALS } from "../core/out-of-memory.js";
-import { leaseFor, noteFor } from "../core/rentals.js";
+} from "../base/arguments.js";
+import type { Owner } from "../bridge/core.js";
+import { MAX_RENTALS } from "../bridge/out-of-memory.js";
+import { leaseFor, noteFor } from "../bridge/rentals.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -15,9 +15,9 @@ import {
   elementType,
   type DType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
 import { Tensor } from "./tensor.js";
 
 /** One tensor of a contiguous group. Its options override those of the group. */

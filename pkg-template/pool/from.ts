@@ -1,7 +1,7 @@
 import { Kind } from "#glue";
-import { checkedFields, checkedWishes, RENT_OPTIONS, type RentOptions } from "../core/arguments.js";
-import type { Owner } from "../core/core.js";
-import { rent } from "../core/rentals.js";
+import { checkedFields, checkedWishes, RENT_OPTIONS, type RentOptions } from "../base/arguments.js";
+import type { Owner } from "../bridge/core.js";
+import { rent } from "../bridge/rentals.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -10,10 +10,10 @@ import {
   lengthIn,
   type DType,
   type TypedArray,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
-import { isBuffer } from "../sources/data.js";
-import { describe } from "../text.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
+import { isBuffer } from "../io/data.js";
+import { describe } from "../base/text.js";
 import { Tensor } from "./tensor.js";
 
 /** The dtype that each kind of typed array gives. */

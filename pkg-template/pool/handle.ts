@@ -1,9 +1,9 @@
-import type { Lease } from "../core/core.js";
-import { useAfterRelease } from "../core/failures.js";
-import { release } from "../core/rentals.js";
-import type { Entry } from "../core/sites.js";
-import { INSPECT } from "../core/symbols.js";
-import { quote } from "../text.js";
+import type { Lease } from "../bridge/core.js";
+import { useAfterRelease } from "../bridge/failures.js";
+import { release } from "../bridge/rentals.js";
+import type { Entry } from "../base/sites.js";
+import { INSPECT } from "../base/symbols.js";
+import { quote } from "../base/text.js";
 
 /** A rental that is not a tensor. It has no count, and is released whole. */
 export abstract class Handle {

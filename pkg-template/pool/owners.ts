@@ -1,7 +1,7 @@
 /** The link between a `Session` and its state, for the modules that cannot import `Session`. */
-import type { Owner } from "../core/core.js";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
+import type { Owner } from "../bridge/core.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
 
 /** A key that only the package knows. */
 export const OWNER = Symbol("owner");

@@ -5,9 +5,9 @@ import {
   checkedLabel,
   checkedOptions,
   isUint32,
-} from "../core/arguments.js";
-import type { Lease, Note, Owner } from "../core/core.js";
-import { addressOf, checkTarget, leaseFor, noteFor, quickId, quickPtr } from "../core/rentals.js";
+} from "../base/arguments.js";
+import type { Lease, Note, Owner } from "../bridge/core.js";
+import { addressOf, checkTarget, leaseFor, noteFor, quickId, quickPtr } from "../bridge/rentals.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -17,10 +17,10 @@ import {
   type DType,
   type ElementType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
-import { quick } from "../wasm/quick.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
+import { quick } from "../bridge/wasm/quick.js";
 import { Handle } from "./handle.js";
 import { ownerOf } from "./owners.js";
 import type { Session } from "./session.js";

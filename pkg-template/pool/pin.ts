@@ -1,6 +1,6 @@
-import type { Lease } from "../core/core.js";
-import "../core/symbols.js";
-import { TensorHeapError } from "../errors.js";
+import type { Lease } from "../bridge/core.js";
+import "../base/symbols.js";
+import { TensorHeapError } from "../base/errors.js";
 
 /** Keeps bytes in place and out of reuse, even after their tensor is released. */
 export interface Pin {

@@ -1,10 +1,10 @@
-import { completing } from "../core/closing.js";
-import { poolDisposed } from "../core/core.js";
-import { checkedSettings, type PoolOptions, type Settings } from "../core/settings.js";
-import { INSPECT } from "../core/symbols.js";
-import { invalid } from "../errors.js";
+import { completing } from "./closing.js";
+import { poolDisposed } from "../bridge/core.js";
+import { checkedSettings, type PoolOptions, type Settings } from "../bridge/settings.js";
+import { INSPECT } from "../base/symbols.js";
+import { invalid } from "../base/errors.js";
 import type { PoolStats } from "../formats/snapshot.js";
-import { describe, formatBytes } from "../text.js";
+import { describe, formatBytes } from "../base/text.js";
 import { Pool } from "./pool.js";
 
 /** Pools that are made as they are asked for, each with these options. */

@@ -1,9 +1,9 @@
-import { checkedOptions } from "../core/arguments.js";
-import type { Lease } from "../core/core.js";
-import { nameOf } from "../core/failures.js";
-import { checkedSignal } from "../core/signals.js";
-import { invalid } from "../errors.js";
-import { bytesOf, openData } from "../sources/data.js";
+import { checkedOptions } from "../base/arguments.js";
+import type { Lease } from "../bridge/core.js";
+import { nameOf } from "../bridge/failures.js";
+import { checkedSignal } from "../base/signals.js";
+import { invalid } from "../base/errors.js";
+import { bytesOf, openData } from "../io/data.js";
 import type { Tensor } from "./tensor.js";
 
 export interface ReadOptions {

@@ -1,6 +1,6 @@
-import { checkedWishes, type RentOptions } from "../core/arguments.js";
-import type { Lease, Scope } from "../core/core.js";
-import { noteFor } from "../core/rentals.js";
+import { checkedWishes, type RentOptions } from "../base/arguments.js";
+import type { Lease, Scope } from "../bridge/core.js";
+import { noteFor } from "../bridge/rentals.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -10,7 +10,7 @@ import {
   type DType,
   type ElementType,
   type Shape,
-} from "../dtypes.js";
+} from "../base/dtypes.js";
 import { Container } from "./container.js";
 import { BORROWED, RENT_ITEM_QUICKLY, Tensor, type Part } from "./tensor.js";
 

@@ -1,10 +1,10 @@
 /** `pool.run`: a session that lasts as long as a callback. */
-import type { RentedBlock } from "../core/blocks.js";
-import { close } from "../core/closing.js";
-import type { Core, Owner } from "../core/core.js";
-import { isShared } from "../core/memories.js";
-import { onAbort } from "../core/signals.js";
-import { TensorHeapError } from "../errors.js";
+import type { RentedBlock } from "../bridge/blocks.js";
+import { close } from "./closing.js";
+import type { Core, Owner } from "../bridge/core.js";
+import { isShared } from "../base/memories.js";
+import { onAbort } from "../base/signals.js";
+import { TensorHeapError } from "../base/errors.js";
 import { Handle } from "./handle.js";
 import { ownerOf } from "./owners.js";
 import type { Session } from "./session.js";

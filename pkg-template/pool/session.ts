@@ -7,10 +7,10 @@ import {
   isUint32,
   labelAlone,
   type RentOptions,
-} from "../core/arguments.js";
-import { close, disposerOf, type Resource } from "../core/closing.js";
-import type { Lease, Owner } from "../core/core.js";
-import { GRANULE_BYTES } from "../core/memories.js";
+} from "../base/arguments.js";
+import { close, disposerOf, type Resource } from "./closing.js";
+import type { Lease, Owner } from "../bridge/core.js";
+import { GRANULE_BYTES } from "../base/memories.js";
 import {
   addressOf,
   blockCheck,
@@ -19,11 +19,11 @@ import {
   noteFor,
   rent,
   rentBy,
-} from "../core/rentals.js";
-import { checkedSignal } from "../core/signals.js";
-import type { Entry } from "../core/sites.js";
-import { INSPECT } from "../core/symbols.js";
-import { acquire } from "../core/waiting.js";
+} from "../bridge/rentals.js";
+import { checkedSignal } from "../base/signals.js";
+import type { Entry } from "../base/sites.js";
+import { INSPECT } from "../base/symbols.js";
+import { acquire } from "./waiting.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -32,12 +32,12 @@ import {
   vectorLength,
   type DType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
 import { checkedLayout } from "../plan/layout.js";
 import type { Plan } from "../plan/types.js";
-import { counted, describe, formatBytes } from "../text.js";
-import { quick } from "../wasm/quick.js";
+import { counted, describe, formatBytes } from "../base/text.js";
+import { quick } from "../bridge/wasm/quick.js";
 import { Binding } from "./binding.js";
 import { bindingCheck, bindingRequest } from "./binding-requests.js";
 import { rentGroup, type GroupOf, type GroupOptions, type Member } from "./contiguous.js";

@@ -1,9 +1,9 @@
 /** Opening sessions, and finding them again. */
-import { checkedLabel, checkedOptions, optionalBytes } from "../core/arguments.js";
-import { closeOnAbort } from "../core/cancelling.js";
-import { Owner, poolDisposed, type Core } from "../core/core.js";
-import { checkedSignal } from "../core/signals.js";
-import { siteLines } from "../core/sites.js";
+import { checkedLabel, checkedOptions, optionalBytes } from "../base/arguments.js";
+import { closeOnAbort } from "./cancelling.js";
+import { Owner, poolDisposed, type Core } from "../bridge/core.js";
+import { checkedSignal } from "../base/signals.js";
+import { siteLines } from "../base/sites.js";
 import { ownerOf } from "./owners.js";
 import { Session } from "./session.js";
 

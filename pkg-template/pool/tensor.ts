@@ -1,6 +1,6 @@
-import { checkedBytes, checkedCount } from "../core/arguments.js";
-import { Lease, type Note, type Owner, type Scope } from "../core/core.js";
-import { nameOf, useAfterRelease } from "../core/failures.js";
+import { checkedBytes, checkedCount } from "../base/arguments.js";
+import { Lease, type Note, type Owner, type Scope } from "../bridge/core.js";
+import { nameOf, useAfterRelease } from "../bridge/failures.js";
 import {
   addressOf,
   announce,
@@ -11,10 +11,10 @@ import {
   Released,
   rentBy,
   retain,
-} from "../core/rentals.js";
-import type { Entry } from "../core/sites.js";
-import { INSPECT } from "../core/symbols.js";
-import { NO_SLOT } from "../core/views.js";
+} from "../bridge/rentals.js";
+import type { Entry } from "../base/sites.js";
+import { INSPECT } from "../base/symbols.js";
+import { NO_SLOT } from "../bridge/views.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -24,11 +24,11 @@ import {
   type DType,
   type ElementType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
-import type { DataSource } from "../sources/data.js";
-import { formatBytes, quote } from "../text.js";
-import { quick } from "../wasm/quick.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
+import type { DataSource } from "../io/data.js";
+import { formatBytes, quote } from "../base/text.js";
+import { quick } from "../bridge/wasm/quick.js";
 import { ownerOf } from "./owners.js";
 import { pin, type Pin } from "./pin.js";
 import { readInto, type ReadOptions } from "./read-from.js";

@@ -1,5 +1,5 @@
-import { checkedBytes, checkedFields } from "../core/arguments.js";
-import { bufferReaching, isMemory } from "../core/memories.js";
+import { checkedBytes, checkedFields } from "../base/arguments.js";
+import { bufferReaching, isMemory } from "../base/memories.js";
 import {
   arrayLengthOf,
   byteLengthOf,
@@ -9,9 +9,9 @@ import {
   type DataOf,
   type DType,
   type Shape,
-} from "../dtypes.js";
-import { invalid } from "../errors.js";
-import { describe } from "../text.js";
+} from "../base/dtypes.js";
+import { invalid } from "../base/errors.js";
+import { describe } from "../base/text.js";
 
 /** All that another thread needs to find a tensor in a shared memory. */
 export interface TensorRef<D extends DType = DType> {

@@ -17,7 +17,7 @@ const builtWasm: Plugin = {
       path in BUILT ? { path: BUILT[path] } : undefined,
     );
     bundler.onLoad({ filter: /build[\\/]wasm[\\/].*\.js$/ }, ({ path }) => ({
-      contents: `import { AsciiDecoder as TextDecoder } from "./pkg-template/wasm/text.js";\n${readFileSync(path, "utf8")}`,
+      contents: `import { AsciiDecoder as TextDecoder } from "./pkg-template/bridge/wasm/ascii.js";\n${readFileSync(path, "utf8")}`,
       resolveDir: ROOT,
     }));
   },
@@ -30,7 +30,7 @@ const COMMON = {
   format: "esm",
   target: "es2022",
   loader: { ".wasm": "base64" },
-  inject: ["pkg-template/core/dispose.ts"],
+  inject: ["pkg-template/base/dispose.ts"],
   plugins: [builtWasm],
   metafile: true,
   logLevel: "warning",

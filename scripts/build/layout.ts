@@ -17,18 +17,22 @@ export interface Entry {
 export const ENTRIES: Entry[] = [
   { name: "index", source: "index" },
   { name: "slim", source: "slim" },
-  { name: "safetensors", source: "safetensors/index" },
-  { name: "jax-js", source: "jax-js/index" },
-  { name: "jax-js-register", source: "jax-js/register", nodeOnly: true },
+  { name: "safetensors", source: "models/safetensors/index" },
+  { name: "jax-js", source: "adapters/jax-js/index" },
+  { name: "jax-js-register", source: "adapters/jax-js/register", nodeOnly: true },
   // Not exported: the entry above hands it to Node.
-  { name: "jax-js-hooks", source: "jax-js/hooks", nodeOnly: true },
-  { name: "jax-js-plugin", source: "jax-js/plugin", nodeOnly: true },
-  { name: "tfjs", source: "tfjs/index" },
-  { name: "onnxruntime", source: "onnxruntime/index" },
+  { name: "jax-js-hooks", source: "adapters/jax-js/hooks", nodeOnly: true },
+  { name: "jax-js-plugin", source: "adapters/jax-js/plugin", nodeOnly: true },
+  { name: "tfjs", source: "adapters/tfjs/index" },
+  { name: "onnxruntime", source: "adapters/onnxruntime/index" },
   // Not exported: the entry above starts one of these for each model.
-  { name: "onnxruntime-worker", source: "onnxruntime/worker" },
-  { name: "onnxruntime-bundled-worker", source: "onnxruntime/bundled-worker", browserOnly: true },
-  { name: "transformers", source: "transformers/index" },
+  { name: "onnxruntime-worker", source: "adapters/onnxruntime/worker" },
+  {
+    name: "onnxruntime-bundled-worker",
+    source: "adapters/onnxruntime/bundled-worker",
+    browserOnly: true,
+  },
+  { name: "transformers", source: "adapters/transformers/index" },
 ];
 
 /** The files of build/wasm, by the names that the source imports. A .wasm is inlined as base64. */

@@ -32,7 +32,7 @@ function emit(): void {
   const { config } = ts.readConfigFile(at("tsconfig.json"), ts.sys.readFile);
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
   const sources = ENTRIES.map(({ source }) => at(`pkg-template/${source}.ts`));
-  const program = ts.createProgram([...sources, at("pkg-template/wasm/inlined.d.ts")], {
+  const program = ts.createProgram([...sources, at("pkg-template/bridge/wasm/inlined.d.ts")], {
     ...options,
     noEmit: false,
     declaration: true,
@@ -79,20 +79,28 @@ function rollUpApi(): void {
   write("pkg/types/api.d.ts", text + GLOBALS);
 }
 
+/** The modules that the main entry does not reach, and whose declarations therefore stand alone. */
+const BESIDE_THE_ROLL_UP = /^(adapters|models)\/|^io\/(index|types)$/;
+
 /**
- * Publishes a declaration file and those that it imports. An adapter's imports from outside its
- * folder are pointed at the roll-up, so that every entry means the same `Pool` and `Session`.
+ * Publishes a declaration file and those that it imports. Imports of the core are pointed at the
+ * roll-up, so that every entry means the same `Pool` and `Session`.
  */
 function publish(source: string, done: Set<string>): void {
   if (done.has(source)) return;
   done.add(source);
+  const folder = posix.dirname(source);
   const text = readFileSync(at(EMITTED, `${source}.d.ts`), "utf8")
     .replace(/^import "\..*\n/gm, "")
-    .replace(/"\.\.\/[^"]+\.js"/g, '"../api.js"');
+    .replace(/"(\.\.?\/[^"]+)\.js"/g, (specifier, path: string) => {
+      const target = posix.join(folder, path);
+      if (folder !== "." && !BESIDE_THE_ROLL_UP.test(target)) {
+        return `"${posix.relative(folder, "api")}.js"`;
+      }
+      publish(target, done);
+      return specifier;
+    });
   write(`pkg/types/${source}.d.ts`, text.trim() === "" ? "export {};\n" : text);
-  for (const [, path] of text.matchAll(/"(\.\/[^"]+)\.js"/g)) {
-    publish(posix.join(posix.dirname(source), path), done);
-  }
 }
 
 /** Compiles the result as a user would: without `esnext.disposable`, Node's types or `#glue`. */

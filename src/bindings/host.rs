@@ -12,7 +12,7 @@ use crate::{
 
 #[wasm_bindgen]
 extern "C" {
-    /// `Port` of `pkg-template/core/port.ts`.
+    /// `Port` of `pkg-template/bridge/port.ts`.
     pub type Host;
 
     #[wasm_bindgen(method, catch, js_name = pageCount)]
@@ -45,7 +45,7 @@ extern "C" {
     #[wasm_bindgen(method, catch, js_name = unknownPointer)]
     fn unknown_pointer(this: &Host) -> Result<(), JsValue>;
 
-    /// `Visitor` of `pkg-template/core/blocks.ts`.
+    /// `Visitor` of `pkg-template/bridge/blocks.ts`.
     pub type Visitor;
 
     #[allow(clippy::too_many_arguments)]

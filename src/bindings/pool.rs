@@ -1,7 +1,7 @@
 //! A ledger, for JavaScript. Calls pass plain numbers.
 //!
 //! There is one way to fail: the call tells the host why, and what it returns means nothing. Only
-//! `pkg-template/core/gateway.ts` calls these methods.
+//! `pkg-template/bridge/gateway.ts` calls these methods.
 
 use alloc::vec::Vec;
 use core::cell::RefCell;

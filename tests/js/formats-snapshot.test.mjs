@@ -6,7 +6,7 @@ import { createPool } from "tensorheap";
 import { tsImport } from "tsx/esm/api";
 
 const { checkedSnapshot } = await tsImport(
-  "../../pkg-template/formats/read-snapshot.ts",
+  "../../pkg-template/inspect/read-snapshot.ts",
   import.meta.url,
 );
 const SAMPLE = readFileSync(new URL("../samples/snapshot-v1.json", import.meta.url), "utf8");

@@ -4,11 +4,11 @@ import { test } from "node:test";
 import fc from "fast-check";
 import { tsImport } from "tsx/esm/api";
 
-const source = (name) => tsImport(`../../pkg-template/formats/${name}.ts`, import.meta.url);
-const { RENTAL_KINDS } = await source("snapshot");
-const { readMemoryFile } = await source("read-file");
-const { missingEvents, parseTrace, STEP, MAX_TRACE_BYTES } = await source("trace");
-const { TraceWriter } = await source("trace-writer");
+const source = (name) => tsImport(`../../pkg-template/${name}.ts`, import.meta.url);
+const { RENTAL_KINDS } = await source("formats/snapshot");
+const { readMemoryFile } = await source("inspect/read-file");
+const { missingEvents, parseTrace, STEP, MAX_TRACE_BYTES } = await source("formats/trace");
+const { TraceWriter } = await source("formats/trace-writer");
 
 const read = (path) => readFileSync(new URL(path, import.meta.url), "utf8");
 const SEEDED = { seed: 7, numRuns: 300 };

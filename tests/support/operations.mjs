@@ -6,9 +6,9 @@ import { assertAll, fails, MIB, planOf, settle } from "./pools.mjs";
 import { Shadow } from "./shadow.mjs";
 import { SHARING_OPERATIONS } from "./sharing-operations.mjs";
 
-const format = (name) => tsImport(`../../pkg-template/formats/${name}.ts`, import.meta.url);
+const format = (name) => tsImport(`../../pkg-template/${name}.ts`, import.meta.url);
 const [{ checkedSnapshot }, { parseTrace }] = await Promise.all(
-  ["read-snapshot", "trace"].map(format),
+  ["inspect/read-snapshot", "formats/trace"].map(format),
 );
 
 /** No more than this is ever filled or copied, so that gigabytes can be rented quickly. */

@@ -1,4 +1,4 @@
-export { formatBytes, inert } from "../../pkg-template/text.js";
+export { formatBytes, inert } from "../../pkg-template/base/text.js";
 
 export function formatCount(count: number): string {
   return count.toLocaleString("en-US");

@@ -1,5 +1,5 @@
-import type { PlacedBuffers } from "../../pkg-template/formats/read-plan.js";
-import { waste } from "../../pkg-template/replay/waste.js";
+import type { PlacedBuffers } from "../../pkg-template/inspect/read-plan.js";
+import { waste } from "../../pkg-template/inspect/waste.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { argMax, sumOverTime, toColumns, type Holder, type Scene, type Span } from "./scene.js";
 

@@ -1,5 +1,5 @@
 /** Where the viewer's files come from: the site's samples, `tensorheap view`, or the user. */
-import { checkFileSize } from "../../pkg-template/formats/read-text.js";
+import { checkFileSize } from "../../pkg-template/inspect/read-text.js";
 
 export interface Source {
   name: string;

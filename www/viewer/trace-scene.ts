@@ -1,9 +1,9 @@
 import type { Pool } from "../../pkg-template/api.js";
 import type { PoolStats } from "../../pkg-template/formats/snapshot.js";
 import { missingEvents, STEP, type Trace } from "../../pkg-template/formats/trace.js";
-import { enoughMaxBytes } from "../../pkg-template/replay/budget.js";
-import { replay, type Held } from "../../pkg-template/replay/replay.js";
-import { waste } from "../../pkg-template/replay/waste.js";
+import { enoughMaxBytes } from "../../pkg-template/inspect/budget.js";
+import { replay, type Held } from "../../pkg-template/inspect/replay.js";
+import { waste } from "../../pkg-template/inspect/waste.js";
 import type { Figure } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { growingLabels } from "./growth.js";

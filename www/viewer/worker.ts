@@ -1,5 +1,5 @@
 import "../../pkg-template/index.js";
-import { readMemoryFile } from "../../pkg-template/formats/read-file.js";
+import { readMemoryFile } from "../../pkg-template/inspect/read-file.js";
 import { messageOf } from "../shared/format.js";
 import { planScene } from "./plan-scene.js";
 import type { Scene } from "./scene.js";

@@ -1,0 +1,50 @@
+import { invalid, TensorHeapError } from "../../base/errors.js";
+import { inert } from "../../base/text.js";
+import type { Handle } from "../../io/open-file.js";
+import { startIsolate } from "./isolate.js";
+import type { Isolate, Reply, Request } from "./protocol.js";
+
+/** A worker that is asked one thing at a time. Once it has ended, every question rejects. */
+export class Channel {
+  readonly #isolate: Isolate;
+  #pending: { resolve(reply: Reply): void; reject(reason: unknown): void } | undefined;
+  #ended: { reason: unknown; stopped: Promise<void> } | undefined;
+
+  constructor(ortUrl: string | undefined, handles: Handle[]) {
+    this.#isolate = startIsolate(ortUrl, handles, {
+      onReply: (reply) => this.#pending?.resolve(reply),
+      onDeath: (why) => {
+        void this.end(
+          new TensorHeapError("WORKER_FAILED", `the model's worker is gone: ${inert(why)}`),
+        );
+      },
+    });
+  }
+
+  get handles(): Handle[] {
+    return this.#isolate.handles;
+  }
+
+  get hasEnded(): boolean {
+    return this.#ended !== undefined;
+  }
+
+  async ask(request: Request, transfer: ArrayBuffer[] = []): Promise<Reply> {
+    if (this.#ended) throw this.#ended.reason;
+    try {
+      this.#isolate.send(request, transfer);
+    } catch (cause) {
+      throw invalid(
+        `an option cannot be sent to the model's worker: ${inert((cause as Error).message)}`,
+      );
+    }
+    const reply = new Promise<Reply>((resolve, reject) => (this.#pending = { resolve, reject }));
+    return reply.finally(() => (this.#pending = undefined));
+  }
+
+  end(reason: unknown): Promise<void> {
+    this.#ended ??= { reason, stopped: this.#isolate.stop() };
+    this.#pending?.reject(this.#ended.reason);
+    return this.#ended.stopped;
+  }
+}

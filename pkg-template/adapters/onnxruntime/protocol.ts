@@ -1,0 +1,64 @@
+/** What passes between a model and its worker. Each request gets one reply, before the next. */
+import type { ErrorCode } from "../../base/errors.js";
+import type { Layout } from "../../models/onnx/layout.js";
+import type { Handle } from "../../io/open-file.js";
+import type { SentTensor } from "./tensors.js";
+
+export interface LoadRequest {
+  readonly kind: "load";
+  readonly model: Uint8Array;
+  /** A piece's file is an index into `files`. */
+  readonly layout: Layout<number>;
+  readonly files: { name: string; handle: Handle }[];
+  readonly sessionOptions: Record<string, unknown>;
+  readonly maxBytes: number | undefined;
+  readonly wasm: Record<string, unknown>;
+  readonly ortUrl: string | undefined;
+}
+
+export interface RunRequest {
+  readonly kind: "run";
+  readonly feeds: SentTensor[];
+  readonly outputNames: string[] | undefined;
+}
+
+export type Request = LoadRequest | RunRequest;
+
+export interface Results {
+  load: { inputNames: readonly string[]; outputNames: readonly string[] };
+  run: SentTensor[];
+}
+
+export interface Failure {
+  readonly message: string;
+  /** Set for an error of ours. */
+  readonly code: ErrorCode | undefined;
+  /** The size that the memory would have had to grow to, if that is known. */
+  readonly requestedBytes: number | undefined;
+  /** Whether ORT's state can no longer be trusted. */
+  readonly isSpoiled: boolean;
+}
+
+export type Reply = { readonly memoryBytes: number } & (
+  { readonly result: Results[keyof Results] } | { readonly failure: Failure }
+);
+
+/** A browser worker's first message. No event tells of its death, but its lock is then released. */
+export interface Greeting {
+  readonly lock: string | undefined;
+}
+
+/** A worker or child process, as the model sees it. */
+export interface Isolate {
+  /** The files' handles, as it knows them. */
+  readonly handles: Handle[];
+  send(request: Request, transfer: ArrayBuffer[]): void;
+  /** Ends it, and waits until it has gone where that can be known. */
+  stop(): Promise<void>;
+}
+
+export interface Listener {
+  onReply(reply: Reply): void;
+  /** May be called more than once, and after `stop`. */
+  onDeath(why: string): void;
+}

@@ -20,15 +20,15 @@ export function quickPtr(packed: number): number {
 }
 
 /** A call that makes one rental, and returns its id. */
-export type Request = (raw: RawPool) => number;
+export type RentCall = (raw: RawPool) => number;
 
-/** The request for one block. */
-export function blockRequest({ slot }: Owner, kind: Kind, bytes: number, wishes: Wishes): Request {
+/** The call for one block. */
+export function blockCall({ slot }: Owner, kind: Kind, bytes: number, wishes: Wishes): RentCall {
   return (raw) => raw.rent(slot, kind, bytes, wishes.alignment, wishes.guard, wishes.zeroed);
 }
 
-/** Fails if that request could not succeed whatever others release. Returns the block's size. */
-export function blockCheck({ slot }: Owner, kind: Kind, bytes: number, wishes: Wishes): Request {
+/** Fails if that call could not succeed whatever others release. Returns the block's size. */
+export function blockCheck({ slot }: Owner, kind: Kind, bytes: number, wishes: Wishes): RentCall {
   return (raw) => raw.leastBytes(slot, kind, bytes, bytes, wishes.alignment, wishes.guard);
 }
 
@@ -40,20 +40,20 @@ export function rent(
   wishes: Wishes,
   site: string | undefined,
 ): Lease {
-  return rentBy(owner, blockRequest(owner, kind, bytes, wishes), bytes, wishes.label, site);
+  return rentBy(owner, blockCall(owner, kind, bytes, wishes), bytes, wishes.label, site);
 }
 
 /** Makes a rental of any kind. */
 export function rentBy(
   owner: Owner,
-  request: Request,
+  call: RentCall,
   requestedBytes: number,
   label: string | undefined,
   site: string | undefined,
 ): Lease {
   const note = noteFor(label, site);
   owner.checkOpen();
-  return leaseFor(owner.core.gateway.change(owner, request, requestedBytes), owner, note);
+  return leaseFor(owner.core.gateway.change(owner, call, requestedBytes), owner, note);
 }
 
 /** Takes up a rental that the ledger has just made. */

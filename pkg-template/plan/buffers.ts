@@ -3,7 +3,7 @@ import { withPlanner } from "../bridge/wasm/planner.js";
 import { checkedBuffers, checkedOptions, PLAN_OPTIONS, versionOf } from "./arguments.js";
 import { tooLarge } from "./faults.js";
 import type { Plan, PlanBuffer, PlanOptions } from "./types.js";
-import { Request, type Watcher } from "./wire.js";
+import { PlanQuery, type Watcher } from "./wire.js";
 
 /**
  * Gives each buffer an offset, so that buffers which are live together share no byte and the whole
@@ -16,10 +16,10 @@ export function plan(buffers: readonly PlanBuffer[], options?: PlanOptions): Pla
 /** `plan`, for the command, which shows progress. */
 export function watchedPlan(buffers: unknown, options: unknown, watcher?: Watcher): Plan {
   const settings = checkedOptions(knownOptions(options, PLAN_OPTIONS));
-  const request = new Request(settings);
+  const query = new PlanQuery(settings);
   const checked = checkedBuffers(buffers);
-  request.addBuffers(checked);
-  const answer = request.send(
+  query.addBuffers(checked);
+  const answer = query.send(
     (host, length) => withPlanner((planner) => planner.planBuffers(host, length)),
     checked.ids.all,
     watcher,

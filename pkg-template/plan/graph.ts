@@ -14,7 +14,7 @@ import {
 import { assemble, HEADER_LENGTH } from "./buffers.js";
 import { checkedDims, checkedTensors } from "./tensors.js";
 import type { BufferId, Dimension, Graph, GraphOptions, Plan } from "./types.js";
-import { ABSENT, Request, type Watcher } from "./wire.js";
+import { ABSENT, PlanQuery, type Watcher } from "./wire.js";
 
 /** A row of the answer is an offset, lower, upper, aliasOf, viewOf, byteOffset and external. */
 const ROW_LENGTH = 7;
@@ -57,21 +57,21 @@ export function planGraph(graph: Graph<Dimension>, options?: GraphOptions): Plan
 export function watchedPlanGraph(graph: unknown, options: unknown, watcher?: Watcher): Plan {
   const given = knownOptions(options, [...PLAN_OPTIONS, "dims"]);
   const settings = checkedOptions(given);
-  const request = new Request(settings);
+  const query = new PlanQuery(settings);
   const { tensors, ops, inputs, outputs, contiguous } = graphFields(graph, "the graph");
   const { ids, sizes, ...marks } = checkedTensors(tensors, checkedDims(given.dims));
-  request.addList(sizes);
-  request.addList(marks.elementBytes);
-  request.addList(marks.views);
-  request.addList(indices(inputs, ids, "the graph's inputs"));
-  request.addList(indices(outputs, ids, "the graph's outputs"));
-  request.addList(marks.lifelong);
-  request.addList(marks.external);
-  const offers = Array.from(list(ops, "ops"), (op, at) => addOp(request, op, `op ${at}`, ids));
+  query.addList(sizes);
+  query.addList(marks.elementBytes);
+  query.addList(marks.views);
+  query.addList(indices(inputs, ids, "the graph's inputs"));
+  query.addList(indices(outputs, ids, "the graph's outputs"));
+  query.addList(marks.lifelong);
+  query.addList(marks.external);
+  const offers = Array.from(list(ops, "ops"), (op, at) => addOp(query, op, `op ${at}`, ids));
   const lists = checkedLists(contiguous, ids);
-  for (const members of lists) request.addList(members);
+  for (const members of lists) query.addList(members);
 
-  const answer = request.send(
+  const answer = query.send(
     (host, length) => withPlanner((planner) => planner.planGraph(host, length, offers.length)),
     ids.all,
     watcher,
@@ -98,14 +98,14 @@ export function watchedPlanGraph(graph: unknown, options: unknown, watcher?: Wat
 }
 
 /** Returns whether the op offers a pair in `mayInPlace`. */
-function addOp(request: Request, op: unknown, name: string, ids: Ids): boolean {
+function addOp(query: PlanQuery, op: unknown, name: string, ids: Ids): boolean {
   const { inputs, outputs, workspaces = [], inPlace = [], mayInPlace = [] } = opFields(op, name);
-  request.addList(indices(inputs, ids, `${name}: inputs`));
-  request.addList(indices(outputs, ids, `${name}: outputs`));
-  request.addList(indices(workspaces, ids, `${name}: workspaces`));
-  request.addList(pairs(inPlace, ids, `${name}: inPlace`));
+  query.addList(indices(inputs, ids, `${name}: inputs`));
+  query.addList(indices(outputs, ids, `${name}: outputs`));
+  query.addList(indices(workspaces, ids, `${name}: workspaces`));
+  query.addList(pairs(inPlace, ids, `${name}: inPlace`));
   const offered = pairs(mayInPlace, ids, `${name}: mayInPlace`);
-  request.addList(offered);
+  query.addList(offered);
   return offered.length > 0;
 }
 

@@ -15,7 +15,7 @@ import {
   type Ids,
 } from "./arguments.js";
 import type { BufferId, Plan, PlanBuffer } from "./types.js";
-import { Request } from "./wire.js";
+import { PlanQuery } from "./wire.js";
 
 /** Where a verified plan puts its buffers. Later changes to the plan do not reach it. */
 export interface Layout {
@@ -78,11 +78,11 @@ function verify(plan: Fields): { contents: Contents; layout: Layout } {
   });
   const lists = checkedLists(plan.contiguous, ids);
 
-  const request = new Request({ alignment, capacity: size });
-  request.addBuffers(checked, offsets);
-  for (const members of lists) request.addList(members);
+  const query = new PlanQuery({ alignment, capacity: size });
+  query.addBuffers(checked, offsets);
+  for (const members of lists) query.addList(members);
   ensureStarted();
-  const answer = request.send(verifyPlan, ids.all);
+  const answer = query.send(verifyPlan, ids.all);
   const baseAlignment = answer[0] as number;
   if (baseAlignment !== 2 ** Math.round(Math.log2(baseAlignment))) {
     refuse("to be bound, a plan's alignments", "powers of two", baseAlignment);

@@ -8,7 +8,7 @@ export const ABSENT = -1;
 /** Told every few milliseconds of search where it stands. */
 export type Watcher = (sizeBytes: number, lowerBoundBytes: number) => void;
 
-export class Request {
+export class PlanQuery {
   readonly #options: CheckedOptions;
   readonly #deadlineMs: number;
   #numbers = new Float64Array(64);

@@ -14,7 +14,7 @@ import { GRANULE_BYTES } from "../base/memories.js";
 import {
   addressOf,
   blockCheck,
-  blockRequest,
+  blockCall,
   leaseFor,
   noteFor,
   rent,
@@ -39,7 +39,7 @@ import type { Plan } from "../plan/types.js";
 import { counted, describe, formatBytes } from "../base/text.js";
 import { quick } from "../bridge/wasm/quick.js";
 import { Binding } from "./binding.js";
-import { bindingCheck, bindingRequest } from "./binding-requests.js";
+import { bindingCheck, bindingCall } from "./binding-calls.js";
 import { rentGroup, type GroupOf, type GroupOptions, type Member } from "./contiguous.js";
 import { rentCopy, type DTypeOf, type FromOptions, type Source } from "./from.js";
 import { OWNER } from "./owners.js";
@@ -199,7 +199,7 @@ export class Session {
   bind(plan: Plan, options?: RentOptions): Binding {
     const owner = this.#owner;
     const [layout, wishes] = [checkedLayout(plan), checkedWishes(options)];
-    const request = bindingRequest(owner, layout, wishes);
+    const request = bindingCall(owner, layout, wishes);
     return new Binding(
       rentBy(owner, request, layout.sizeBytes, wishes.label, this.#site(this.bind)),
       layout,
@@ -242,8 +242,8 @@ export class Session {
         ? bindingCheck(owner, layout, wishes)
         : blockCheck(owner, Kind.Workspace, bytes, wishes),
       request: layout
-        ? bindingRequest(owner, layout, wishes)
-        : blockRequest(owner, Kind.Workspace, bytes, wishes),
+        ? bindingCall(owner, layout, wishes)
+        : blockCall(owner, Kind.Workspace, bytes, wishes),
       grant: (id) => leaseFor(id, owner, note),
     });
     return layout ? new Binding(lease, layout) : workspaceTensor(lease, bytes);

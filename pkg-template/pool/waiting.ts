@@ -7,7 +7,7 @@ import { Grants, type Grant } from "./grants.js";
 import { outOfMemory } from "../bridge/out-of-memory.js";
 import type { Failure } from "../bridge/port.js";
 import { Ranking } from "../base/ranking.js";
-import type { Request } from "../bridge/rentals.js";
+import type { RentCall } from "../bridge/rentals.js";
 import { onAbort } from "../base/signals.js";
 
 export interface Wanted<G extends Grant> {
@@ -17,9 +17,9 @@ export interface Wanted<G extends Grant> {
   readonly bytes: number;
   readonly signal: AbortSignal | undefined;
   /** Fails if no release could make room, and else returns the least heap that it needs. */
-  readonly check: Request;
+  readonly check: RentCall;
   /** Takes the room, or fails for now. */
-  readonly request: Request;
+  readonly request: RentCall;
   /** Takes up what `request` returned. */
   grant(id: number): G;
 }

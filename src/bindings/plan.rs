@@ -1,6 +1,6 @@
 //! The planner, as the package calls it.
 //!
-//! A request and its answer are each one run of numbers, which `pkg-template/plan/wire.ts` writes
+//! A query and its answer are each one run of numbers, which `pkg-template/plan/wire.ts` writes
 //! and reads. All are whole and below 2^53; an absent one is -1, and a list follows its length.
 
 use alloc::vec::Vec;
@@ -13,12 +13,12 @@ use crate::plan::{self, Buffer, Graph, Op, Options, Plan, PlanError, Progress, V
 
 #[wasm_bindgen]
 extern "C" {
-    /// The caller's side of one request. The numbers are copied by these imports, not passed as
+    /// The caller's side of one query. The numbers are copied by these imports, not passed as
     /// arguments, because the glue traps when it cannot allocate an argument.
     pub type PlanHost;
 
     #[wasm_bindgen(method, catch)]
-    fn read(this: &PlanHost, request: &mut [f64]) -> Result<(), JsValue>;
+    fn read(this: &PlanHost, query: &mut [f64]) -> Result<(), JsValue>;
 
     #[wasm_bindgen(method, catch)]
     fn write(this: &PlanHost, answer: &[f64]) -> Result<(), JsValue>;
@@ -28,30 +28,30 @@ extern "C" {
     fn watch(this: &PlanHost, size_bytes: f64, lower_bound_bytes: f64) -> Result<bool, JsValue>;
 }
 
-/// Plans buffers. Request: options, buffers. Answer: size, bound, optimal, then the offsets.
+/// Plans buffers. Query: options, buffers. Answer: size, bound, optimal, then the offsets.
 #[wasm_bindgen(js_name = planBuffers)]
 pub fn plan_buffers(host: &PlanHost, request_len: usize) {
-    serve(host, request_len, |mut request, options| {
-        let buffers = request.buffers()?;
-        drop(request);
+    serve(host, request_len, |mut query, options| {
+        let buffers = query.buffers()?;
+        drop(query);
         Ok(describe(&plan::plan_owned(buffers, &[], options)?, 1)?)
     });
 }
 
-/// Plans a graph. Request: options, tensor sizes, element sizes, views, then lists: inputs, outputs,
+/// Plans a graph. Query: options, tensor sizes, element sizes, views, then lists: inputs, outputs,
 /// lifelong and external tensors, five for each op, and the contiguous ones. Answer: as for buffers,
 /// with all that `describe` says of each.
 #[wasm_bindgen(js_name = planGraph)]
 pub fn plan_graph(host: &PlanHost, request_len: usize, op_count: usize) {
-    serve(host, request_len, |mut request, options| {
-        let (tensor_bytes, element_bytes) = (request.sizes()?, request.sizes()?);
-        let views = table::collect((0..request.next() as usize / 3).map(|_| View {
-            tensor: request.next() as usize,
-            source: request.next() as usize,
-            byte_offset: request.next() as u64,
+    serve(host, request_len, |mut query, options| {
+        let (tensor_bytes, element_bytes) = (query.sizes()?, query.sizes()?);
+        let views = table::collect((0..query.next() as usize / 3).map(|_| View {
+            tensor: query.next() as usize,
+            source: query.next() as usize,
+            byte_offset: query.next() as u64,
         }))?;
-        let indices = request.rest()?;
-        drop(request);
+        let indices = query.rest()?;
+        drop(query);
         let lists = split_lists(&indices)?;
         let (own, rest) = lists.split_first_chunk().unwrap_or((&[&[]; 4], &[]));
         let (ops, contiguous) = rest.split_at_checked(5 * op_count).unwrap_or_default();
@@ -80,14 +80,14 @@ pub fn plan_graph(host: &PlanHost, request_len: usize, op_count: usize) {
     });
 }
 
-/// Verifies a plan. Request: options with the size as capacity, buffers, contiguous lists. Answer:
+/// Verifies a plan. Query: options with the size as capacity, buffers, contiguous lists. Answer:
 /// the base alignment, then each piece's start and end.
 #[wasm_bindgen(js_name = verifyPlan)]
 pub fn verify_plan(host: &PlanHost, request_len: usize) {
-    serve(host, request_len, |mut request, options| {
-        let buffers = request.buffers()?;
-        let indices = request.rest()?;
-        drop(request);
+    serve(host, request_len, |mut query, options| {
+        let buffers = query.buffers()?;
+        let indices = query.rest()?;
+        drop(query);
         let size_bytes = options.capacity_bytes.unwrap_or(0);
         let plan = Plan::verified(
             buffers,
@@ -112,22 +112,22 @@ const ABSENT: f64 = -1.0;
 fn serve(
     host: &PlanHost,
     request_len: usize,
-    job: impl FnOnce(Request, &Options<'_>) -> Result<Vec<f64>, PlanError>,
+    job: impl FnOnce(PlanQuery, &Options<'_>) -> Result<Vec<f64>, PlanError>,
 ) {
     let watch =
         |now: Progress| match host.watch(now.size_bytes as f64, now.lower_bound_bytes as f64) {
             Ok(true) => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         };
-    let answer = Request::read(host, request_len).and_then(|mut request| {
+    let answer = PlanQuery::read(host, request_len).and_then(|mut query| {
         let options = Options {
-            alignment: request.next() as u64,
-            capacity_bytes: request.optional(),
+            alignment: query.next() as u64,
+            capacity_bytes: query.optional(),
             // With a time limit, the watcher alone ends the search.
-            search_steps: request.optional().map(|_| u64::MAX),
+            search_steps: query.optional().map(|_| u64::MAX),
             watch: Some(&watch),
         };
-        job(request, &options)
+        job(query, &options)
     });
     // If this fails, the host finds that it has no answer.
     let _ = match answer {
@@ -136,12 +136,12 @@ fn serve(
     };
 }
 
-struct Request {
+struct PlanQuery {
     numbers: Vec<f64>,
     at: usize,
 }
 
-impl Request {
+impl PlanQuery {
     fn read(host: &PlanHost, len: usize) -> Result<Self, PlanError> {
         let mut numbers = table::filled(0.0, len)?;
         host.read(&mut numbers)

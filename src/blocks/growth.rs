@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use allocator_api2::alloc::Allocator;
 
-use super::{GRANULE_BYTES, Heap, MAX_GRANULES, NIL, NoRoom, Request};
+use super::{GRANULE_BYTES, Heap, MAX_GRANULES, NIL, Need, NoRoom};
 use crate::memory::{MEMORY_PAGE_BYTES, Memory};
 
 const PAGE_GRANULES: u32 = (MEMORY_PAGE_BYTES / GRANULE_BYTES) as u32;
@@ -108,30 +108,26 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         }
     }
 
-    /// Grows until the free tail can serve `request`.
-    pub(crate) fn grow_tail(
-        &mut self,
-        request: Request,
-        pages: &mut impl Pages,
-    ) -> Result<(), NoRoom> {
-        let mut skips_padding = self.align_base(request);
+    /// Grows until the free tail can serve `need`.
+    pub(crate) fn grow_tail(&mut self, need: Need, pages: &mut impl Pages) -> Result<(), NoRoom> {
+        let mut skips_padding = self.align_base(need);
         let mut raced = false;
-        while request.end_from(self.top) > self.territory.end {
+        while need.end_from(self.top) > self.territory.end {
             self.reserve(4)?;
             let memory_end = page_start(pages.page_count()).max(self.territory.pages_end);
             let missing = if raced {
                 // Enough wherever the pages turn out to lie, so that no thread can starve us.
-                request.padded_size() + 1
+                need.padded_size() + 1
             } else if memory_end == self.territory.end && self.top > 0 {
-                request.end_from(self.top) - memory_end
+                need.end_from(self.top) - memory_end
             } else {
-                request.end_from(memory_end.max(1)) - memory_end.max(1)
+                need.end_from(memory_end.max(1)) - memory_end.max(1)
             };
             if !skips_padding && missing > self.territory.room() {
                 return Err(NoRoom::Heap);
             }
             self.grow_by(missing, memory_end, pages)?;
-            self.align_base(request);
+            self.align_base(need);
             (raced, skips_padding) = (true, false);
         }
         Ok(())
@@ -182,18 +178,17 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
 
     /// Lets a heap that was never used start at an aligned granule, so that a limit which equals
     /// the request is not exceeded by padding. Returns `true` if that must wait for more pages.
-    fn align_base(&mut self, request: Request) -> bool {
+    fn align_base(&mut self, need: Need) -> bool {
         let start = self.top.max(1);
-        let base = request.first_start_from(start);
+        let base = need.first_start_from(start);
         let Territory {
             max_size,
             pages_end,
             ..
         } = self.territory;
         let unused = self.territory.high_water == 0 && !self.fenced && self.territory.can_grow;
-        let only_padding_exceeds =
-            request.size <= max_size && base - start + request.size > max_size;
-        if !unused || !only_padding_exceeds || request.align > PAGE_GRANULES {
+        let only_padding_exceeds = need.size <= max_size && base - start + need.size > max_size;
+        if !unused || !only_padding_exceeds || need.align > PAGE_GRANULES {
             return false;
         }
         if base <= pages_end {
@@ -236,7 +231,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     pub(crate) fn extend_tail(&mut self, end: u32, pages: &mut impl Pages) -> Result<(), NoRoom> {
         let top = self.top;
         if end > self.territory.end && page_start(pages.page_count()) <= self.territory.end {
-            self.grow_tail(Request::of(end - top), pages)?;
+            self.grow_tail(Need::of(end - top), pages)?;
         }
         match self.top == top && end <= self.territory.end {
             true => Ok(()),
@@ -249,9 +244,9 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         self.territory.pages_end
     }
 
-    /// Whether `request` would fit if every block were freed and the memory grew to the limit.
+    /// Whether `need` would fit if every block were freed and the memory grew to the limit.
     #[cfg(any(test, all(feature = "js", target_arch = "wasm32")))]
-    pub(crate) fn could_ever_fit(&self, request: Request) -> bool {
+    pub(crate) fn could_ever_fit(&self, need: Need) -> bool {
         let Territory {
             start,
             end,
@@ -260,10 +255,9 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         } = self.territory;
         if self.high_water() == 0 && !self.fenced && can_grow {
             // The heap's base may yet be chosen to suit the request.
-            return request.size <= self.max_size();
+            return need.size <= self.max_size();
         }
-        if request.end_from(start) <= end + self.territory.room()
-            || request.size <= self.territory.room()
+        if need.end_from(start) <= end + self.territory.room() || need.size <= self.territory.room()
         {
             return true;
         }
@@ -271,7 +265,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         let nodes = self.ring().map(|id| &self.nodes[id]);
         self.fenced
             && nodes.filter(|node| node.is_fence()).any(|fence| {
-                request.end_from(core::mem::replace(&mut from, fence.end())) <= fence.start
+                need.end_from(core::mem::replace(&mut from, fence.end())) <= fence.start
             })
     }
 

@@ -77,13 +77,13 @@ impl From<TryReserveError> for NoRoom {
 /// `size` granules, placed so that `start + skew` is a multiple of `align`, a power of two.
 /// `size` and `align` are from 1 to [`MAX_GRANULES`], and `skew` no more than that.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Request {
+pub(crate) struct Need {
     pub(crate) size: u32,
     pub(crate) align: u32,
     pub(crate) skew: u32,
 }
 
-impl Request {
+impl Need {
     pub(crate) const fn of(size: u32) -> Self {
         Self {
             size,
@@ -179,24 +179,24 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     }
 
     /// Rents the best fit without growing the memory.
-    pub(crate) fn place(&mut self, request: Request, reach: Reach) -> Result<Id, NoRoom> {
+    pub(crate) fn place(&mut self, need: Need, reach: Reach) -> Result<Id, NoRoom> {
         self.reserve(2)?;
-        let hole = self.fitting_hole(request, ALIGNED_TRIES);
-        self.place_in(hole, request, reach)
+        let hole = self.fitting_hole(need, ALIGNED_TRIES);
+        self.place_in(hole, need, reach)
     }
 
     /// Takes a hole, or [`NIL`] for the free tail. Two nodes must have been reserved.
-    fn place_in(&mut self, hole: Id, request: Request, reach: Reach) -> Result<Id, NoRoom> {
-        debug_assert!(request.size > 0 && request.align.is_power_of_two());
+    fn place_in(&mut self, hole: Id, need: Need, reach: Reach) -> Result<Id, NoRoom> {
+        debug_assert!(need.size > 0 && need.align.is_power_of_two());
         let from = self.start_of(hole);
-        let end = request.end_from(from);
+        let end = need.end_from(from);
         if end > self.limit_in(hole, reach) {
             return Err(NoRoom::Heap);
         }
         self.touch(hole, end);
-        let gap_size = end - request.size - from;
+        let gap_size = end - need.size - from;
         let gap = (gap_size > 0).then(|| self.cut(hole, gap_size));
-        let id = self.cut(hole, request.size);
+        let id = self.cut(hole, need.size);
         if let Some(gap) = gap {
             self.take_back(gap);
         }
@@ -204,21 +204,17 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
     }
 
     /// Rents the best fit, growing the memory if nothing fits.
-    pub(crate) fn allocate(
-        &mut self,
-        request: Request,
-        pages: &mut impl Pages,
-    ) -> Result<Id, NoRoom> {
-        match self.place(request, Reach::Owned) {
+    pub(crate) fn allocate(&mut self, need: Need, pages: &mut impl Pages) -> Result<Id, NoRoom> {
+        match self.place(need, Reach::Owned) {
             Err(NoRoom::Heap) => {}
             done => return done,
         }
-        match self.grow_tail(request, pages) {
-            Ok(()) => self.place(request, Reach::Owned),
+        match self.grow_tail(need, pages) {
+            Ok(()) => self.place(need, Reach::Owned),
             Err(NoRoom::Heap) => {
                 self.reserve(2)?;
-                let hole = self.fitting_hole(request, usize::MAX);
-                self.place_in(hole, request, Reach::Owned)
+                let hole = self.fitting_hole(need, usize::MAX);
+                self.place_in(hole, need, Reach::Owned)
             }
             Err(why) => Err(why),
         }
@@ -280,17 +276,17 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         self.holes.best_for(&self.nodes.table, size)
     }
 
-    /// The best hole for `request`, or [`NIL`] for the free tail.
-    fn fitting_hole(&mut self, request: Request, tries: usize) -> Id {
-        let mut hole = self.best_hole_for(request.size);
+    /// The best hole for `need`, or [`NIL`] for the free tail.
+    fn fitting_hole(&mut self, need: Need, tries: usize) -> Id {
+        let mut hole = self.best_hole_for(need.size);
         for _ in 0..tries {
             let node = &self.nodes[hole];
-            if hole == NIL || request.end_from(node.start) <= node.end() {
+            if hole == NIL || need.end_from(node.start) <= node.end() {
                 return hole;
             }
             hole = self.holes.next_after(&mut self.nodes.table, hole);
         }
-        self.best_hole_for(request.padded_size())
+        self.best_hole_for(need.padded_size())
     }
 
     // The functions below take a hole, or NIL for the free tail.

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use wasm_bindgen_test::wasm_bindgen_test as test;
 
 use super::{
-    ALIGNED_TRIES, Effort, Heap, Id, MAX_GRANULES, NIL, NoRoom, Pages, Reach, Request,
+    ALIGNED_TRIES, Effort, Heap, Id, MAX_GRANULES, NIL, Need, NoRoom, Pages, Reach,
     holes::LISTED_SIZES,
 };
 
@@ -91,20 +91,19 @@ impl Twins {
     /// The smallest hole that fits, and the tail last. A tie goes to the newest of small holes, and
     /// the lowest of larger ones. After `tries` holes that are misaligned, only those count that fit
     /// wherever they lie.
-    fn best_fit(&self, request: Request, tries: usize) -> Option<Range<u32>> {
+    fn best_fit(&self, need: Need, tries: usize) -> Option<Range<u32>> {
         let place_in = |gap: &Range<u32>| {
-            let start = (gap.start + request.skew).next_multiple_of(request.align) - request.skew;
-            Some(start..start + request.size).filter(|block| block.end <= gap.end)
+            let start = (gap.start + need.skew).next_multiple_of(need.align) - need.skew;
+            Some(start..start + need.size).filter(|block| block.end <= gap.end)
         };
         let (mut holes, tail) = self.gaps();
-        holes.retain(|hole| hole.len() >= request.size as usize);
+        holes.retain(|hole| hole.len() >= need.size as usize);
         holes.sort_by_key(|hole| {
             let age = self.births.get(&(hole.start, hole.end)).map(|birth| !birth);
             let is_small = hole.len() < LISTED_SIZES as usize;
             (hole.len(), age.filter(|_| is_small), hole.start)
         });
-        let always_fits =
-            |hole: &&Range<u32>| hole.len() >= (request.size + request.align - 1) as usize;
+        let always_fits = |hole: &&Range<u32>| hole.len() >= (need.size + need.align - 1) as usize;
         (holes.iter().take(tries))
             .chain(holes.iter().filter(always_fits))
             .chain([&tail])
@@ -140,28 +139,28 @@ impl Twins {
     }
 
     /// Goes the way that the ledger does: the fast path, then old bytes, then any.
-    fn rent(&mut self, request: Request) -> Option<Id> {
+    fn rent(&mut self, need: Need) -> Option<Id> {
         self.note_holes();
         let old_bytes = self
-            .best_fit(request, ALIGNED_TRIES)
+            .best_fit(need, ALIGNED_TRIES)
             .filter(|block| self.is_touched(block));
-        let is_quick = request.align == 1 && self.heap.nodes.has_spare();
+        let is_quick = need.align == 1 && self.heap.nodes.has_spare();
         let mut id = match is_quick {
-            true => Some(self.heap.place_quickly(request.size, || false)).filter(|&id| id != NIL),
-            false => self.heap.place(request, Reach::Touched).ok(),
+            true => Some(self.heap.place_quickly(need.size, || false)).filter(|&id| id != NIL),
+            false => self.heap.place(need, Reach::Touched).ok(),
         };
         assert_eq!(id.map(|id| self.range_of(id)), old_bytes);
         if id.is_none() {
             let (fits, grow_count) = (
-                self.best_fit(request, ALIGNED_TRIES).is_some(),
+                self.best_fit(need, ALIGNED_TRIES).is_some(),
                 self.land.grow_count,
             );
             if is_quick {
-                id = Some(self.heap.place_quickly(request.size, || true)).filter(|&id| id != NIL);
+                id = Some(self.heap.place_quickly(need.size, || true)).filter(|&id| id != NIL);
             }
-            id = id.or_else(|| self.heap.allocate(request, &mut self.land).ok());
-            let best = (self.best_fit(request, ALIGNED_TRIES))
-                .or_else(|| self.best_fit(request, usize::MAX));
+            id = id.or_else(|| self.heap.allocate(need, &mut self.land).ok());
+            let best =
+                (self.best_fit(need, ALIGNED_TRIES)).or_else(|| self.best_fit(need, usize::MAX));
             assert_eq!(id.map(|id| self.range_of(id)), best);
             assert!(
                 !fits || self.land.grow_count == grow_count,
@@ -289,10 +288,10 @@ impl Twins {
             }
             (8..14, _) => {
                 let (align, skew) = (1 << rng.u8(..9), rng.u32(..9));
-                self.rent(Request { size, align, skew });
+                self.rent(Need { size, align, skew });
             }
             (roll, Some(id)) if roll < 22 || self.blocks.len() > live_count => self.free(id),
-            _ => drop(self.rent(Request::of(size))),
+            _ => drop(self.rent(Need::of(size))),
         }
     }
 }
@@ -332,7 +331,7 @@ fn best_fit_stays_exact_when_hundreds_of_holes_share_a_bin() {
     for seed in [0, 1] {
         let (mut twins, mut rng) = (Twins::new(1 << 16), Rng::with_seed(seed));
         let mut ids: Vec<Id> = (0..1200)
-            .map(|_| twins.rent(Request::of(any_size(&mut rng, seed))).unwrap())
+            .map(|_| twins.rent(Need::of(any_size(&mut rng, seed))).unwrap())
             .step_by(2)
             .collect();
         rng.shuffle(&mut ids);
@@ -350,7 +349,7 @@ fn holes_that_come_in_order_make_no_deep_tree() {
     for stride in [1, 2, 3, 16, 89] {
         let mut heap = Twins::new(0).heap;
         heap.start_with(0..MAX_GRANULES, false);
-        let rent = |_| heap.place(Request::of(LISTED_SIZES), Reach::Owned).unwrap();
+        let rent = |_| heap.place(Need::of(LISTED_SIZES), Reach::Owned).unwrap();
         let ids: Vec<Id> = (0..4096 * (stride + 1)).map(rent).collect();
         let holes: Vec<Id> = ids.into_iter().step_by(stride + 1).collect();
         holes.iter().for_each(|&id| heap.free(id));
@@ -376,11 +375,11 @@ fn an_aligned_request_gives_up_on_tight_holes_but_not_on_a_roomy_one() {
     // From granule 1, these make holes of one granule at odd granules, then one of two.
     let sizes = [1; 2 * ALIGNED_TRIES + 2].into_iter().chain([2, 1]);
     let ids: Vec<Id> = sizes
-        .map(|size| twins.rent(Request::of(size)).unwrap())
+        .map(|size| twins.rent(Need::of(size)).unwrap())
         .collect();
     let roomy = twins.range_of(ids[ids.len() - 2]);
     ids.into_iter().step_by(2).for_each(|id| twins.free(id));
-    let id = twins.rent(Request {
+    let id = twins.rent(Need {
         size: 1,
         align: 2,
         skew: 0,
@@ -391,7 +390,7 @@ fn an_aligned_request_gives_up_on_tight_holes_but_not_on_a_roomy_one() {
 #[test]
 fn an_aligned_request_tries_every_hole_before_it_is_refused() {
     let mut twins = Twins::new(1);
-    let ids: Vec<Id> = core::iter::from_fn(|| twins.rent(Request::of(1))).collect();
+    let ids: Vec<Id> = core::iter::from_fn(|| twins.rent(Need::of(1))).collect();
     // From granule 1, these are holes at odd granules on both sides of one at an even granule.
     let holes = (0..100)
         .step_by(2)
@@ -399,9 +398,9 @@ fn an_aligned_request_tries_every_hole_before_it_is_refused() {
         .chain((106..200).step_by(2));
     holes.for_each(|index| twins.free(ids[index]));
     let (size, align, skew) = (1, 2, 0);
-    let id = twins.rent(Request { size, align, skew }).unwrap();
+    let id = twins.rent(Need { size, align, skew }).unwrap();
     assert_eq!(twins.range_of(id), 104..105);
-    assert_eq!(twins.rent(Request { size, align, skew }), None);
+    assert_eq!(twins.rent(Need { size, align, skew }), None);
 }
 
 #[test]
@@ -411,7 +410,7 @@ fn filed_blocks_are_found_until_they_are_withdrawn() {
     let mut filed = Vec::new();
     for _ in 0..3000 {
         let id = heap
-            .place(Request::of(rng.u32(2..100_000)), Reach::Owned)
+            .place(Need::of(rng.u32(2..100_000)), Reach::Owned)
             .unwrap();
         let key = heap[id].start() + rng.u32(..2);
         heap.file_address(id, key);
@@ -548,7 +547,7 @@ fn a_cheap_run_is_as_cheap_as_a_brute_force_search_finds() {
         }
         assert!(cost.is_none() || twins.least_cost(size, tail_end) == Some(0));
         slides += u32::from(cost > Some(0));
-        twins.rent(Request::of(size));
+        twins.rent(Need::of(size));
     }
     assert!(slides > 50, "{slides}");
 }
@@ -557,7 +556,7 @@ fn a_cheap_run_is_as_cheap_as_a_brute_force_search_finds() {
 fn checkered(count: u32) -> Heap<bool> {
     let mut heap = Twins::new(0).heap;
     heap.start_with(0..MAX_GRANULES, false);
-    let rent = |_| heap.place(Request::of(1), Reach::Owned).unwrap();
+    let rent = |_| heap.place(Need::of(1), Reach::Owned).unwrap();
     let ids: Vec<Id> = (0..2 * count).map(rent).collect();
     ids.into_iter().step_by(2).for_each(|id| heap.free(id));
     heap
@@ -571,7 +570,7 @@ fn a_search_visits_as_few_blocks_in_a_large_heap_as_in_a_small_one() {
         for _ in 0..count / 2 {
             let run = heap.cheap_run(2, 0, from, can_move, &mut { Effort::UNLIMITED });
             from = heap.slide(run.unwrap(), |_, _| {});
-            heap.place(Request::of(2), Reach::Touched).unwrap();
+            heap.place(Need::of(2), Reach::Touched).unwrap();
         }
         assert!(visits.get() < 64 * count / 2, "{}", visits.get());
     }
@@ -615,9 +614,9 @@ fn a_block_widens_whenever_the_holes_within_reach_are_enough() {
         let room = free_within_reach(true) / align * align + free_within_reach(false);
         let added = [room, room + 1, rng.u32(..=room)][usize::from(rng.u8(..3))].max(1);
         let (size, skew) = (old.len() as u32 + added, old.start.wrapping_neg() % align);
-        let (request, tail_end) = (Request { size, align, skew }, rng.u32(..=tail.end));
+        let (need, tail_end) = (Need { size, align, skew }, rng.u32(..=tail.end));
         let mut effort = Effort::UNLIMITED;
-        let plan = (twins.heap).plan_widening(id, request, tail_end, |&can| can, &mut effort);
+        let plan = (twins.heap).plan_widening(id, need, tail_end, |&can| can, &mut effort);
         let plan = plan.filter(|plan| twins.heap.make_room_for(plan, &mut Land::default()).is_ok());
         assert_eq!(plan.is_some(), added <= room, "seed {seed}");
         let Some(plan) = plan else { continue };
@@ -671,7 +670,7 @@ fn small_needs_share_their_growths() {
     for _ in 0..1 << 14 {
         twins
             .heap
-            .allocate(Request::of(1000), &mut twins.land)
+            .allocate(Need::of(1000), &mut twins.land)
             .unwrap();
         let mark = twins.heap.high_water();
         assert!(twins.heap.capacity() <= mark + mark / 32 + 16 * PAGE);
@@ -684,7 +683,7 @@ fn small_needs_share_their_growths() {
 fn a_large_need_takes_only_what_the_tail_lacks() {
     let mut twins = Twins::new(1 << 16);
     for pages in 1..50 {
-        let id = twins.rent(Request::of(200 * pages * PAGE - 1)).unwrap();
+        let id = twins.rent(Need::of(200 * pages * PAGE - 1)).unwrap();
         assert_eq!(twins.land.page_count, 200 * pages);
         twins.free(id);
     }
@@ -696,13 +695,13 @@ fn one_growth_is_enough_unless_it_is_raced() {
     let (size, align) = (100 * PAGE, 64);
     // The heap's first granule is 1, so this ends just inside a further page.
     twins
-        .rent(Request {
+        .rent(Need {
             size,
             align,
             skew: 0,
         })
         .unwrap();
-    let last = twins.rent(Request::of(PAGE - align)).unwrap();
+    let last = twins.rent(Need::of(PAGE - align)).unwrap();
     assert_eq!(
         (twins.land.grow_count, twins.heap.free_size()),
         (1, align - 1)
@@ -710,13 +709,13 @@ fn one_growth_is_enough_unless_it_is_raced() {
     // Others' pages follow a heap with no free tail, whose last block then cannot grow.
     twins.land.page_count += 1;
     twins.resize(last, PAGE, None);
-    twins.rent(Request::of(size)).unwrap();
+    twins.rent(Need::of(size)).unwrap();
     assert_eq!(twins.land.grow_count, 2);
     twins.audit();
 
     let (mut twins, size, align) = (Twins::new(1 << 16), size - 1, PAGE);
     twins
-        .rent(Request {
+        .rent(Need {
             size,
             align,
             skew: 0,
@@ -735,14 +734,14 @@ fn a_request_could_ever_fit_if_it_fits_the_emptied_heap() {
         let (mut land, mut ids) = (Twins::new(1 << 16).land, Vec::new());
         while heap.capacity() < heap.max_size() {
             land.page_count += rng.u32(..3) / 2;
-            ids.extend(heap.allocate(Request::of(rng.u32(1..PAGE)), &mut land));
+            ids.extend(heap.allocate(Need::of(rng.u32(1..PAGE)), &mut land));
         }
         let (size, align, skew) = (rng.u32(1..=6) * PAGE - rng.u32(..3), 1 << rng.u8(..12), 0);
-        let request = Request { size, align, skew };
-        let could_fit = heap.could_ever_fit(request);
+        let need = Need { size, align, skew };
+        let could_fit = heap.could_ever_fit(need);
         ids.into_iter().for_each(|id| heap.free(id));
         assert_eq!(
-            heap.allocate(request, &mut land).is_ok(),
+            heap.allocate(need, &mut land).is_ok(),
             could_fit,
             "seed {seed}"
         );
@@ -756,7 +755,7 @@ fn padding_is_given_up_only_when_the_limit_requires_it() {
         heap.start_with(100..PAGE, true);
         let (size, align) = (115, 64);
         heap.grow_tail(
-            Request {
+            Need {
                 size,
                 align,
                 skew: 0,
@@ -771,12 +770,12 @@ fn padding_is_given_up_only_when_the_limit_requires_it() {
 #[test]
 fn a_thread_that_always_wins_the_race_cannot_starve_the_heap() {
     let mut twins = Twins::new(1 << 16);
-    twins.rent(Request::of(1)).unwrap();
+    twins.rent(Need::of(1)).unwrap();
     for (size, align) in [(100 * PAGE, 64), (300 * PAGE - 62, 64), (900 * PAGE + 1, 1)] {
         let grow_count = twins.land.grow_count;
         twins.land.races = vec![1; 10];
         twins
-            .rent(Request {
+            .rent(Need {
                 size,
                 align,
                 skew: 1,
@@ -790,14 +789,14 @@ fn a_thread_that_always_wins_the_race_cannot_starve_the_heap() {
 #[test]
 fn a_memory_that_gives_the_same_pages_twice_is_refused() {
     let mut twins = Twins::new(1 << 16);
-    twins.rent(Request::of(4 * PAGE - 1)).unwrap();
+    twins.rent(Need::of(4 * PAGE - 1)).unwrap();
     let mut forgetful = Land {
         page_count: 3,
         max_pages: 100,
         ..Land::default()
     };
     assert_eq!(
-        twins.heap.allocate(Request::of(1), &mut forgetful),
+        twins.heap.allocate(Need::of(1), &mut forgetful),
         Err(NoRoom::Heap)
     );
     twins.audit();
@@ -806,11 +805,11 @@ fn a_memory_that_gives_the_same_pages_twice_is_refused() {
 #[test]
 fn no_heap_reaches_past_the_last_granule() {
     let mut twins = Twins::new(1 << 21);
-    assert_eq!(twins.rent(Request::of(MAX_GRANULES)), None);
+    assert_eq!(twins.rent(Need::of(MAX_GRANULES)), None);
     twins.land.page_count = 1;
-    assert_eq!(twins.rent(Request::of(MAX_GRANULES - PAGE + 1)), None);
+    assert_eq!(twins.rent(Need::of(MAX_GRANULES - PAGE + 1)), None);
     assert_eq!(twins.land.grow_count, 0);
-    twins.rent(Request::of(MAX_GRANULES - PAGE)).unwrap();
-    assert_eq!(twins.rent(Request::of(1)), None);
+    twins.rent(Need::of(MAX_GRANULES - PAGE)).unwrap();
+    assert_eq!(twins.rent(Need::of(1)), None);
     twins.audit();
 }

@@ -8,7 +8,7 @@ use core::ops::Range;
 
 use allocator_api2::alloc::Allocator;
 
-use super::{Effort, Heap, Id, NIL, NoRoom, Pages, Request, slide::Run};
+use super::{Effort, Heap, Id, NIL, Need, NoRoom, Pages, slide::Run};
 
 /// The holes on one side of a block.
 #[derive(Clone, Copy, Default)]
@@ -63,25 +63,25 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         side
     }
 
-    /// Finds the room to give the block `id` the larger size of `request`. It takes the holes
+    /// Finds the room to give the block `id` the larger size of `need`. It takes the holes
     /// above, then the free tail up to `tail_end`, then the holes below, and last more of the tail.
     /// `effort` pays for the other blocks that must slide.
     pub(crate) fn plan_widening(
         &self,
         id: Id,
-        request: Request,
+        need: Need,
         tail_end: u32,
         can_move: impl Fn(&T) -> bool,
         effort: &mut Effort,
     ) -> Option<Widening> {
-        let added = request.size - self.nodes[id].size;
+        let added = need.size - self.nodes[id].size;
         let above = self.gather(id, added, |id| self.nodes[id].above, &can_move, effort);
         let tail_size = (above.cost_to_end).map_or(0, |_| tail_end.saturating_sub(self.top));
         let missing = added.saturating_sub(above.free + tail_size);
         // The block is aligned, and stays so if it moves by a multiple of its alignment.
-        let wanted = missing.next_multiple_of(request.align);
+        let wanted = missing.next_multiple_of(need.align);
         let below = self.gather(id, wanted, |id| self.nodes[id].below, &can_move, effort);
-        let down = below.free & !(request.align - 1);
+        let down = below.free & !(need.align - 1);
         let up = added.saturating_sub(down);
 
         let (highest, taken, cost_above) = if up <= above.free {
@@ -100,7 +100,7 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         effort.note_move(cost);
         Some(Widening {
             id,
-            size: request.size,
+            size: need.size,
             lowest: below.last,
             down,
             highest,

@@ -8,7 +8,7 @@ use super::{accounts::MAX_PAGES, growth::Growth};
 use crate::{
     MEMORY_PAGE_BYTES,
     blocks::{
-        GRANULE_BYTES, Heap, Id, MAX_GRANULES, NIL, NoRoom, Pages, Reach, Request, to_bytes,
+        GRANULE_BYTES, Heap, Id, MAX_GRANULES, NIL, Need, NoRoom, Pages, Reach, to_bytes,
         to_granules,
     },
 };
@@ -104,12 +104,12 @@ impl<A: Tables> Blocks<A> {
         to_bytes(self.main.largest_free_size()) as usize
     }
 
-    fn is_short(&self, request: Request) -> bool {
-        request.padded_size() <= self.low.capacity() / LOW_SHARE
+    fn is_short(&self, need: Need) -> bool {
+        need.padded_size() <= self.low.capacity() / LOW_SHARE
     }
 
     pub(super) fn allocate(&mut self, layout: Layout, growth: &mut Growth) -> Option<Grant> {
-        let (start, used_size) = self.rent(self.request(layout)?, growth)?;
+        let (start, used_size) = self.rent(self.need(layout)?, growth)?;
         Some(Grant {
             address: self.address_of(start),
             used_bytes: layout.size().min(to_bytes(used_size) as usize),
@@ -117,14 +117,14 @@ impl<A: Tables> Blocks<A> {
     }
 
     /// Returns the block's start, and how much of it was handed out before.
-    fn rent(&mut self, request: Request, growth: &mut Growth) -> Option<(u32, u32)> {
+    fn rent(&mut self, need: Need, growth: &mut Growth) -> Option<(u32, u32)> {
         let mut rented = None;
-        if self.is_short(request) {
-            rented = rent(&mut self.low, |low| low.place(request, Reach::Owned));
+        if self.is_short(need) {
+            rented = rent(&mut self.low, |low| low.place(need, Reach::Owned));
         }
         if rented.is_none() {
             self.reserve_nodes(growth)?;
-            rented = rent(&mut self.main, |main| main.allocate(request, growth));
+            rented = rent(&mut self.main, |main| main.allocate(need, growth));
         }
         rented
     }
@@ -146,27 +146,27 @@ impl<A: Tables> Blocks<A> {
         [old, new]: [Layout; 2],
         growth: &mut Growth,
     ) -> Option<usize> {
-        let (start, request) = (self.granule_at(address), self.request(new)?);
+        let (start, need) = (self.granule_at(address), self.need(new)?);
         let heap = self.heap_at(start);
         let id = Some(heap.find_address(start)).filter(|&id| id != NIL)?;
-        let (held_size, headroom) = (heap[id].size(), request.size / HEADROOM_SHARE);
-        let fits_already = request.size <= held_size;
+        let (held_size, headroom) = (heap[id].size(), need.size / HEADROOM_SHARE);
+        let fits_already = need.size <= held_size;
         if fits_already && new.size() >= old.size() {
             return Some(address);
         }
         // Blocks that creep up in turn would otherwise be copied whole at every step.
-        let roomy = match !fits_already && request.size - held_size < headroom {
-            true => Request {
-                size: (request.size + headroom).min(MAX_GRANULES),
-                ..request
+        let roomy = match !fits_already && need.size - held_size < headroom {
+            true => Need {
+                size: (need.size + headroom).min(MAX_GRANULES),
+                ..need
             },
-            false => request,
+            false => need,
         };
         let stays = if start < self.main_start {
-            self.is_short(request) && self.low.resize(id, request.size, Reach::Owned).is_ok()
+            self.is_short(need) && self.low.resize(id, need.size, Reach::Owned).is_ok()
         } else if self.reserve_nodes(growth).is_none() {
             false
-        } else if self.main.resize(id, request.size, Reach::Touched).is_ok() {
+        } else if self.main.resize(id, need.size, Reach::Touched).is_ok() {
             true
         } else {
             // A copy is paid for once, but a memory that has grown never shrinks.
@@ -174,12 +174,12 @@ impl<A: Tables> Blocks<A> {
             if let Some((start, _)) = moved {
                 return Some(self.address_of(start));
             }
-            self.main.resize_growing(id, request.size, growth).is_ok()
+            self.main.resize_growing(id, need.size, growth).is_ok()
         };
         if stays || fits_already {
             return Some(address);
         }
-        let (start, _) = (self.rent(roomy, growth)).or_else(|| self.rent(request, growth))?;
+        let (start, _) = (self.rent(roomy, growth)).or_else(|| self.rent(need, growth))?;
         Some(self.address_of(start))
     }
 
@@ -191,9 +191,9 @@ impl<A: Tables> Blocks<A> {
         }
     }
 
-    fn request(&self, layout: Layout) -> Option<Request> {
+    fn need(&self, layout: Layout) -> Option<Need> {
         let align = to_granules(layout.align() as u64)?;
-        Some(Request {
+        Some(Need {
             size: to_granules(layout.size() as u64)?,
             align,
             skew: (self.origin as u64 / GRANULE_BYTES) as u32 & (align - 1),
@@ -205,7 +205,7 @@ impl<A: Tables> Blocks<A> {
     fn reserve_nodes(&mut self, growth: &mut Growth) -> Option<()> {
         while self.main.reserve(SPARE_NODES).is_err() {
             let size = (2 * self.area_size).min(MAX_GRANULES);
-            let id = self.main.allocate(Request::of(size), growth).ok()?;
+            let id = self.main.allocate(Need::of(size), growth).ok()?;
             let area = addresses(self.origin, self.main[id].start(), size);
             self.tables.add(Area(area));
             self.area_size = size;

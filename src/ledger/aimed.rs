@@ -1,7 +1,7 @@
 //! A `malloc` block at an offset that a planner chose, in place of the best fit.
 
 use super::{Kind, Ledger, Record, SessionId};
-use crate::blocks::{Id, MAX_GRANULES, Request, to_bytes, to_granules};
+use crate::blocks::{Id, MAX_GRANULES, Need, to_bytes, to_granules};
 use crate::{Error, Memory, RentOptions};
 
 impl<M: Memory> Ledger<M> {
@@ -24,14 +24,14 @@ impl<M: Memory> Ledger<M> {
             return None;
         }
         let (size, start) = (to_granules(bytes)?, to_granules(offset)?);
-        self.admit(session, 1, to_bytes(size), bytes).ok()?;
+        self.check_charge(session, 1, to_bytes(size), bytes).ok()?;
         // No heap is larger than this alignment, so `start` is the one place that meets it.
-        let request = Request {
+        let need = Need {
             size,
             align: MAX_GRANULES,
             skew: MAX_GRANULES - start,
         };
-        let id = self.carve(request).ok()?;
+        let id = self.carve(need).ok()?;
         self.heap.file_address(id, start);
         let record = Record::new(Kind::Malloc, bytes, 0, false);
         self.enter(id, session, record, to_bytes(size));

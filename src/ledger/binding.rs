@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory, RentOptions,
-    blocks::{GRANULE_BYTES, Id, NIL, NoRoom, Request, to_bytes},
+    blocks::{GRANULE_BYTES, Id, NIL, Need, NoRoom, to_bytes},
 };
 
 /// One block, holding the plan's bytes from `plan_offset` on.
@@ -65,18 +65,18 @@ impl<M: Memory> Ledger<M> {
         let guarded = options.guard || self.debug;
         // The plan's offsets keep their remainder by the alignment, wherever a part lands.
         let request_of = |part: &Placed| {
-            let request = request_for(part.bytes, alignment, guarded)?;
+            let need = request_for(part.bytes, alignment, guarded)?;
             let remainder = ((part.plan_offset % alignment) / GRANULE_BYTES) as u32;
-            let skew = request.skew.wrapping_sub(remainder) & (request.align - 1);
-            Some(Request { skew, ..request })
+            let skew = need.skew.wrapping_sub(remainder) & (need.align - 1);
+            Some(Need { skew, ..need })
         };
         let whole = Placed {
             plan_offset: 0,
             bytes,
             block: NIL,
         };
-        let request = request_of(&whole).ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
-        self.admit(session, 1, to_bytes(request.size), bytes)?;
+        let need = request_of(&whole).ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
+        self.check_charge(session, 1, to_bytes(need.size), bytes)?;
         let mut parts = Vec::new();
         (parts.try_reserve_exact(1).map_err(|_| NoRoom::Bookkeeping))
             .and_then(|()| self.extras.reserve(1))
@@ -124,7 +124,7 @@ impl<M: Memory> Ledger<M> {
         &mut self,
         session: SessionId,
         parts: &mut [Placed],
-        request_of: impl Fn(&Placed) -> Option<Request>,
+        request_of: impl Fn(&Placed) -> Option<Need>,
     ) -> Result<u64, NoRoom> {
         let mut charge_bytes = 0_u64;
         for part in parts.iter() {
@@ -139,8 +139,7 @@ impl<M: Memory> Ledger<M> {
             |parts: &mut [Placed], key: fn(&Placed) -> u64| parts.sort_unstable_by_key(key);
         sort_by(parts, |part| !part.bytes);
         for index in 0..parts.len() {
-            match request_of(&parts[index]).map_or(Err(NoRoom::Heap), |request| self.carve(request))
-            {
+            match request_of(&parts[index]).map_or(Err(NoRoom::Heap), |need| self.carve(need)) {
                 Ok(block) => parts[index].block = block,
                 Err(why) => {
                     parts[..index]

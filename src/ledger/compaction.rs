@@ -10,7 +10,7 @@ use core::ops::Range;
 use super::{Kind, Ledger, record::Record};
 use crate::{
     Error, Memory,
-    blocks::{Effort, GRANULE_BYTES, Id, NIL, NoRoom, Reach, Request, to_bytes},
+    blocks::{Effort, GRANULE_BYTES, Id, NIL, Need, NoRoom, Reach, to_bytes},
 };
 
 /// The heap may reach 1/200 past what it must. With no allowance, far more bytes move.
@@ -92,19 +92,19 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// Carves a block that does not fit below the high-water mark as things lie.
-    pub(super) fn carve_compacting(&mut self, request: Request) -> Result<Id, NoRoom> {
-        self.slide_as_earned(request);
-        match self.heap.allocate(request, &mut self.memory) {
-            Err(NoRoom::Heap) => self.slide_at_any_cost(request),
+    pub(super) fn carve_compacting(&mut self, need: Need) -> Result<Id, NoRoom> {
+        self.slide_as_earned(need);
+        match self.heap.allocate(need, &mut self.memory) {
+            Err(NoRoom::Heap) => self.slide_at_any_cost(need),
             done => return done,
         }
-        self.heap.place(request, Reach::Owned)
+        self.heap.place(need, Reach::Owned)
     }
 
-    /// Opens a hole for `request`. If that fails, the allowance rises, so that a heap which only
+    /// Opens a hole for `need`. If that fails, the allowance rises, so that a heap which only
     /// grows searches once for every 0.5% of growth.
-    fn slide_as_earned(&mut self, request: Request) {
-        let (size, top) = (request.padded_size(), self.heap.touched_and_top().1);
+    fn slide_as_earned(&mut self, need: Need) {
+        let (size, top) = (need.padded_size(), self.heap.touched_and_top().1);
         let mut effort = self.earned_effort();
         let has_room = |ledger: &mut Self, end, effort: &mut Effort| {
             top + size <= end || ledger.open_hole(size, end, effort)
@@ -124,17 +124,17 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// For a heap that cannot grow by the whole request. Nothing moves unless that makes room.
-    fn slide_at_any_cost(&mut self, request: Request) {
+    fn slide_at_any_cost(&mut self, need: Need) {
         let [owned_end, furthest_end] = self.heap.tail_limits();
-        if request.size > self.heap.free_size() + (furthest_end - owned_end) {
+        if need.size > self.heap.free_size() + (furthest_end - owned_end) {
             return;
         }
-        if !self.open_hole(request.padded_size(), owned_end, &mut { Effort::UNLIMITED }) {
+        if !self.open_hole(need.padded_size(), owned_end, &mut { Effort::UNLIMITED }) {
             let (top, lowest_top) = (
                 self.heap.touched_and_top().1,
                 self.heap.lowest_top(can_move),
             );
-            let end = request.end_from(lowest_top);
+            let end = need.end_from(lowest_top);
             if lowest_top < top && self.heap.extend_tail(end, &mut self.memory).is_ok() {
                 self.slide_all();
             }

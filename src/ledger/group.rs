@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Member, Memory,
-    blocks::{GRANULE_BYTES, Id, NIL, Request, to_bytes, to_granules},
+    blocks::{GRANULE_BYTES, Id, NIL, Need, to_bytes, to_granules},
 };
 
 pub(super) struct Extent {
@@ -85,8 +85,8 @@ impl<M: Memory> Ledger<M> {
         let (run, size) = (layout.run(members))
             .and_then(|run| Some((run.clone(), to_granules(run.end - run.start)?)))
             .ok_or_else(|| self.shortage(Limit::Pool, requested_bytes))?;
-        self.admit(session, members.len(), to_bytes(size), requested_bytes)?;
-        let request = Request {
+        self.check_charge(session, members.len(), to_bytes(size), requested_bytes)?;
+        let need = Need {
             size,
             align: (alignment / GRANULE_BYTES) as u32,
             skew: ((layout.origin - run.start) / GRANULE_BYTES) as u32,
@@ -94,7 +94,7 @@ impl<M: Memory> Ledger<M> {
         // A record and at most two cuts for each member, and what carving itself takes.
         let mut piece = (self.extras.reserve(members.len()))
             .and_then(|()| self.heap.reserve(3 * members.len() + 8))
-            .and_then(|()| self.carve(request))
+            .and_then(|()| self.carve(need))
             .map_err(|why| self.no_room(why, requested_bytes))?;
         self.heap[piece].data.count = 0;
 

@@ -85,7 +85,7 @@ impl<M: Memory> Ledger<M> {
             ));
         }
         let source = self.source_of(id).unwrap_or(id);
-        self.admit(session, 1, 0, 0)?;
+        self.check_charge(session, 1, 0, 0)?;
         (self.holds.reserve(source))
             .and_then(|()| self.reserve_holder())
             .map_err(|why| self.no_room(why, 0))?;

@@ -62,8 +62,8 @@ impl<M: Memory> Ledger<M> {
 
     /// A session's rentals, newest first. `None` gives those that have outlived their session.
     pub(crate) fn rentals_of(&self, session: Option<SessionId>) -> impl Iterator<Item = Id> {
-        let account = self.sessions.0.get(session.unwrap_or(LIMBO));
-        chain_from(&self.heap, account.map_or(NIL, |account| account.first))
+        let owner = self.sessions.0.get(session.unwrap_or(LIMBO));
+        chain_from(&self.heap, owner.map_or(NIL, |owner| owner.first))
     }
 
     /// Each stretch that is not rented, and whether it is cached.

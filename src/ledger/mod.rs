@@ -49,7 +49,7 @@ use workspace::WorkspaceCache;
 
 use crate::{
     Damage, Error, Limit, Memory, PoolOptions, Shortage,
-    blocks::{GRANULE_BYTES, Heap, Id, MAX_GRANULES, NoRoom, Request, to_bytes, to_granules},
+    blocks::{GRANULE_BYTES, Heap, Id, MAX_GRANULES, Need, NoRoom, to_bytes, to_granules},
 };
 
 /// The most rentals that may be live in one pool.
@@ -137,8 +137,8 @@ impl<M: Memory> Ledger<M> {
         }
         let size = to_granules(bytes).ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
         let tail_size = self.heap.tail_limits()[0] - self.heap.touched_and_top().1;
-        let request = Request::of(tail_size + size - self.heap.capacity());
-        (self.heap.grow_tail(request, &mut self.memory)).map_err(|why| self.no_room(why, bytes))
+        let need = Need::of(tail_size + size - self.heap.capacity());
+        (self.heap.grow_tail(need, &mut self.memory)).map_err(|why| self.no_room(why, bytes))
     }
 
     pub(crate) fn memory(&self) -> &M {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory, PagedOptions,
-    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, NoRoom, Request, to_bytes},
+    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, Need, NoRoom, to_bytes},
 };
 
 const NOT_PAGED: Error = Error::InvalidArgument("the rental is not a paged cache");
@@ -44,7 +44,7 @@ impl Layout {
             .map_or(u64::MAX, |bytes| bytes.max(GRANULE_BYTES))
     }
 
-    fn request(self, bytes: u64) -> Option<Request> {
+    fn need(self, bytes: u64) -> Option<Need> {
         request_for(bytes, GRANULE_BYTES, self.guarded)
     }
 }
@@ -172,15 +172,15 @@ impl<M: Memory> Ledger<M> {
     #[inline(never)]
     pub(crate) fn append_page_quickly(&mut self, id: Id) -> Option<Id> {
         let (record, cache) = (self.heap[id].data, self.cache(id).ok()?);
-        let (layout, account) = (cache.layout, &self.sessions.0[record.session]);
+        let (layout, owner) = (cache.layout, &self.sessions.0[record.session]);
         let size = crate::blocks::to_granules(layout.page_bytes)?;
         let is_plain = record.pins == 0 && !layout.guarded && self.observer.is_none();
         let is_listable = cache.spare_rows() == 0
             && cache.pages.len() < cache.pages.capacity()
             && cache.listed_bytes() < self.len_bytes(cache.table);
         let is_allowed = self.live.count() < super::MAX_RENTALS
-            && to_bytes(size) <= account.room_bytes()
-            && (self.reservations.unspent_bytes == 0 || to_bytes(size) <= account.unspent_bytes());
+            && to_bytes(size) <= owner.room_bytes()
+            && (self.reservations.unspent_bytes == 0 || to_bytes(size) <= owner.unspent_bytes());
         if !(is_plain && is_listable && is_allowed) {
             return None;
         }
@@ -336,7 +336,7 @@ impl<M: Memory> Ledger<M> {
         mut rented: impl FnMut(Id),
     ) -> Result<(), Error> {
         let (layout, first) = (cache.layout, cache.pages.len());
-        let count = self.admit_blocks(layout, session, order)?;
+        let count = self.check_blocks(layout, session, order)?;
         let sizes = || {
             let pages = core::iter::repeat_n(layout.page_bytes, order.page_count as usize);
             pages.chain(order.table_bytes)
@@ -351,7 +351,7 @@ impl<M: Memory> Ledger<M> {
         .map_err(|_| NoRoom::Bookkeeping)
         .and_then(|()| {
             sizes().try_for_each(|bytes| {
-                let block = self.carve(layout.request(bytes).ok_or(NoRoom::Heap)?)?;
+                let block = self.carve(layout.need(bytes).ok_or(NoRoom::Heap)?)?;
                 cache.pages.push(block);
                 self.holds.reserve(block)
             })
@@ -381,13 +381,13 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// Checks the limits, so that a hopeless order grows nothing. Returns the number of blocks.
-    fn admit_blocks(
+    fn check_blocks(
         &mut self,
         layout: Layout,
         session: SessionId,
         order: &Order,
     ) -> Result<usize, Error> {
-        let charge_of = |bytes| layout.request(bytes).map_or(u64::MAX, |r| to_bytes(r.size));
+        let charge_of = |bytes| layout.need(bytes).map_or(u64::MAX, |r| to_bytes(r.size));
         let charge_bytes = (charge_of(layout.page_bytes).saturating_mul(order.page_count))
             .saturating_add(order.table_bytes.map_or(0, charge_of));
         let requested_bytes = order.requested_bytes(layout);
@@ -399,7 +399,7 @@ impl<M: Memory> Ledger<M> {
         }
         // Each takes a granule at least, so the count fits.
         let count = order.page_count as usize + usize::from(order.table_bytes.is_some());
-        self.admit(
+        self.check_charge(
             session,
             count + order.other_count,
             charge_bytes,

@@ -95,15 +95,15 @@ impl<M: Memory> Ledger<M> {
     ) -> Result<Id, Error> {
         let alignment = checked_alignment(options.alignment.unwrap_or(SLOT_BYTES))?.max(SLOT_BYTES);
         let guarded = options.guard || self.debug;
-        let (held_bytes, request) = (bytes.checked_next_multiple_of(SLOT_BYTES))
+        let (held_bytes, need) = (bytes.checked_next_multiple_of(SLOT_BYTES))
             .and_then(|held| Some((held, request_for(held, alignment, guarded)?)))
             .ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
-        self.admit(session, 1, to_bytes(request.size), bytes)?;
+        self.check_charge(session, 1, to_bytes(need.size), bytes)?;
         let zeroing_end = self.zeroing_end(options);
         let id = (self.extras.reserve(1))
-            .and_then(|()| self.carve(request))
+            .and_then(|()| self.carve(need))
             .map_err(|why| self.no_room(why, bytes))?;
-        let start = to_bytes(self.heap[id].start() + request.skew);
+        let start = to_bytes(self.heap[id].start() + need.skew);
         let extra = self.extras.insert(Extra::Region(Region {
             range: start..start + held_bytes,
             free: start..start + held_bytes,
@@ -114,7 +114,7 @@ impl<M: Memory> Ledger<M> {
             reset_end: start,
         }));
         let record = Record::new(Kind::Region, bytes, extra, guarded);
-        self.enter(id, session, record, to_bytes(request.size));
+        self.enter(id, session, record, to_bytes(need.size));
         self.prepare(id, zeroing_end);
         Ok(id)
     }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory, RentOptions,
-    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, NoRoom, Reach, Request, to_bytes, to_granules},
+    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, Need, NoRoom, Reach, to_bytes, to_granules},
 };
 
 /// Checks an alignment in bytes.
@@ -21,8 +21,8 @@ pub(crate) fn checked_alignment(bytes: u64) -> Result<u64, Error> {
 }
 
 /// The block for `bytes` of data at a multiple of `alignment`, which has been checked.
-pub(super) fn request_for(bytes: u64, alignment: u64, guarded: bool) -> Option<Request> {
-    Some(Request {
+pub(super) fn request_for(bytes: u64, alignment: u64, guarded: bool) -> Option<Need> {
+    Some(Need {
         size: to_granules(if guarded {
             guarded_bytes(bytes)?
         } else {
@@ -47,11 +47,10 @@ impl<M: Memory> Ledger<M> {
             _ => bytes.into(),
         };
         let size = (bytes.saturating_sub(1) / GRANULE_BYTES) as u32 + 1;
-        let Some(account) = self.sessions.0.get(session) else {
+        let Some(owner) = self.sessions.0.get(session) else {
             return NIL;
         };
-        if !self.plain || self.live.count() >= MAX_RENTALS || to_bytes(size) > account.room_bytes()
-        {
+        if !self.plain || self.live.count() >= MAX_RENTALS || to_bytes(size) > owner.room_bytes() {
             return NIL;
         }
         let mut id = NIL;
@@ -87,24 +86,22 @@ impl<M: Memory> Ledger<M> {
         options: RentOptions,
     ) -> Result<Id, Error> {
         let guarded = options.guard || self.debug;
-        let (data_bytes, request) = self.block_for(kind, bytes, options)?;
-        self.admit(session, 1, to_bytes(request.size), bytes)?;
+        let (data_bytes, need) = self.block_for(kind, bytes, options)?;
+        self.check_charge(session, 1, to_bytes(need.size), bytes)?;
         let zeroing_end = self.zeroing_end(options);
         let mut id = NIL;
-        if kind == Kind::Workspace && !guarded && request.align == 1 {
-            id = self.take_cached(request.size);
+        if kind == Kind::Workspace && !guarded && need.align == 1 {
+            id = self.take_cached(need.size);
         }
         if id == NIL {
-            id = self
-                .carve(request)
-                .map_err(|why| self.no_room(why, bytes))?;
+            id = self.carve(need).map_err(|why| self.no_room(why, bytes))?;
         }
         if kind == Kind::Malloc {
             self.heap
-                .file_address(id, self.heap[id].start() + request.skew);
+                .file_address(id, self.heap[id].start() + need.skew);
         }
-        let record = Record::new(kind, data_bytes, request.align.ilog2(), guarded);
-        self.enter(id, session, record, to_bytes(request.size));
+        let record = Record::new(kind, data_bytes, need.align.ilog2(), guarded);
+        self.enter(id, session, record, to_bytes(need.size));
         self.prepare(id, zeroing_end);
         Ok(id)
     }
@@ -115,16 +112,16 @@ impl<M: Memory> Ledger<M> {
         kind: Kind,
         bytes: u64,
         options: RentOptions,
-    ) -> Result<(u64, Request), Error> {
+    ) -> Result<(u64, Need), Error> {
         let alignment = checked_alignment(options.alignment.unwrap_or(GRANULE_BYTES))?;
         let data_bytes = match kind {
             Kind::Workspace => super::workspace::whole_pages(bytes),
             _ => bytes,
         };
-        let request = request_for(data_bytes, alignment, options.guard || self.debug);
+        let need = request_for(data_bytes, alignment, options.guard || self.debug);
         Ok((
             data_bytes,
-            request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?,
+            need.ok_or_else(|| self.shortage(Limit::Pool, bytes))?,
         ))
     }
 
@@ -157,20 +154,20 @@ impl<M: Memory> Ledger<M> {
 
     /// Takes a block from the heap. Before the high-water mark rises, cached workspaces go back,
     /// and tensors move if they may.
-    pub(super) fn carve(&mut self, request: Request) -> Result<Id, NoRoom> {
-        if request.size > self.heap.max_size() {
+    pub(super) fn carve(&mut self, need: Need) -> Result<Id, NoRoom> {
+        if need.size > self.heap.max_size() {
             return Err(NoRoom::Heap);
         }
         loop {
-            match self.heap.place(request, Reach::Touched) {
+            match self.heap.place(need, Reach::Touched) {
                 Err(NoRoom::Heap) if self.trim() => {}
                 Err(NoRoom::Heap) => break,
                 done => return done,
             }
         }
         match self.compaction {
-            Some(_) => self.carve_compacting(request),
-            None => self.heap.allocate(request, &mut self.memory),
+            Some(_) => self.carve_compacting(need),
+            None => self.heap.allocate(need, &mut self.memory),
         }
     }
 

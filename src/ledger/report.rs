@@ -86,12 +86,12 @@ impl<M: Memory> Ledger<M> {
     }
 
     pub(crate) fn session_stats(&self, session: SessionId) -> SessionStats {
-        let account = &self.sessions.0[session];
+        let owner = &self.sessions.0[session];
         SessionStats {
-            live_bytes: account.live.bytes(),
-            peak_live_bytes: account.live.peak_bytes(),
-            live_count: account.live.count().into(),
-            used_bytes: account.used_bytes,
+            live_bytes: owner.live.bytes(),
+            peak_live_bytes: owner.live.peak_bytes(),
+            live_count: owner.live.count().into(),
+            used_bytes: owner.used_bytes,
         }
     }
 }

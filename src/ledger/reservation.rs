@@ -52,12 +52,12 @@ impl<M: Memory> Ledger<M> {
     }
 
     pub(super) fn set_reservation(&mut self, session: SessionId, bytes: u64) {
-        let (account, sums) = (&mut self.sessions.0[session], &mut self.reservations);
-        sums.bytes -= account.reserve_bytes;
-        sums.unspent_bytes -= account.unspent_bytes();
-        account.reserve_bytes = bytes;
+        let (owner, sums) = (&mut self.sessions.0[session], &mut self.reservations);
+        sums.bytes -= owner.reserve_bytes;
+        sums.unspent_bytes -= owner.unspent_bytes();
+        owner.reserve_bytes = bytes;
         sums.bytes += bytes;
-        sums.unspent_bytes += account.unspent_bytes();
+        sums.unspent_bytes += owner.unspent_bytes();
         self.choose_paths();
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory,
-    blocks::{Effort, Id, NIL, NoRoom, Reach, Request, to_bytes},
+    blocks::{Effort, Id, NIL, Need, NoRoom, Reach, to_bytes},
 };
 
 impl<M: Memory> Ledger<M> {
@@ -29,13 +29,13 @@ impl<M: Memory> Ledger<M> {
         if record.is_held() {
             return Err(Error::InvalidArgument("a shared tensor cannot be resized"));
         }
-        let request = request_for(bytes, record.alignment_bytes(), record.is_guarded());
-        let request = request.ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
-        let (old_charge, new_charge) = (self.charge_bytes(id), to_bytes(request.size));
+        let need = request_for(bytes, record.alignment_bytes(), record.is_guarded());
+        let need = need.ok_or_else(|| self.shortage(Limit::Pool, bytes))?;
+        let (old_charge, new_charge) = (self.charge_bytes(id), to_bytes(need.size));
         self.check_budget(record.session, new_charge.saturating_sub(old_charge), bytes)?;
         let damage = self.first_damage(id);
 
-        self.refit(id, request)
+        self.refit(id, need)
             .map_err(|why| self.no_room(why, bytes))?;
 
         self.notify_freed(id);
@@ -48,9 +48,9 @@ impl<M: Memory> Ledger<M> {
         damage.map_or(Ok(()), |damage| Err(Error::GuardCorrupted(damage)))
     }
 
-    /// Gives the block the size of `request`. The ways that keep the high-water mark come first.
-    fn refit(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
-        if request.size > self.heap.max_size() {
+    /// Gives the block the size of `need`. The ways that keep the high-water mark come first.
+    fn refit(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        if need.size > self.heap.max_size() {
             return Err(NoRoom::Heap);
         }
         let ways = [
@@ -61,20 +61,20 @@ impl<M: Memory> Ledger<M> {
             Self::move_anywhere,
             Self::widen_at_any_cost,
         ];
-        (ways.into_iter().map(|way| way(self, id, request)))
+        (ways.into_iter().map(|way| way(self, id, need)))
             .find(|result| *result != Err(NoRoom::Heap))
             .unwrap_or(Err(NoRoom::Heap))
     }
 
     /// Without compaction, the last block stays even if the memory must grow.
-    fn stay(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+    fn stay(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
         let old_end = self.block_range(id).end;
         loop {
-            match self.heap.resize(id, request.size, Reach::Touched) {
+            match self.heap.resize(id, need.size, Reach::Touched) {
                 Ok(()) => break self.poison(self.block_range(id).end..old_end),
                 Err(NoRoom::Heap) if self.trim() => {}
                 Err(NoRoom::Heap) if self.compaction.is_none() => {
-                    return self.heap.resize_growing(id, request.size, &mut self.memory);
+                    return self.heap.resize_growing(id, need.size, &mut self.memory);
                 }
                 failed => return failed,
             }
@@ -83,38 +83,38 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// Takes the holes that touch the block. The last block first sees what sliding can do.
-    fn widen_alone(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+    fn widen_alone(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
         match self.heap[id].above() {
-            NIL => self.widen_as_earned(id, request),
-            _ => self.widen(id, request, 0, &mut Effort::up_to(0)),
+            NIL => self.widen_as_earned(id, need),
+            _ => self.widen(id, need, 0, &mut Effort::up_to(0)),
         }
     }
 
-    fn widen_as_earned(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
-        let added = request.size - self.heap[id].size();
+    fn widen_as_earned(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        let added = need.size - self.heap[id].size();
         let (allowed_end, mut effort) = (self.allowed_end(added), self.earned_effort());
-        let result = self.widen(id, request, allowed_end, &mut effort);
+        let result = self.widen(id, need, allowed_end, &mut effort);
         self.spend(effort);
         result
     }
 
     /// Grows the memory only by what all the holes within reach cannot give.
-    fn widen_at_any_cost(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
+    fn widen_at_any_cost(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
         let [owned_end, _] = self.heap.tail_limits();
-        self.widen(id, request, owned_end, &mut { Effort::UNLIMITED })
+        self.widen(id, need, owned_end, &mut { Effort::UNLIMITED })
     }
 
     fn widen(
         &mut self,
         id: Id,
-        request: Request,
+        need: Need,
         tail_end: u32,
         effort: &mut Effort,
     ) -> Result<(), NoRoom> {
         let (source, old_end) = (self.offset(id), self.block_range(id).end);
         let compacts = self.compaction.is_some();
         let can_slide = |record: &_| compacts && can_move(record);
-        let plan = (self.heap).plan_widening(id, request, tail_end, can_slide, effort);
+        let plan = (self.heap).plan_widening(id, need, tail_end, can_slide, effort);
         let plan = plan.ok_or(NoRoom::Heap)?;
         self.heap.make_room_for(&plan, &mut self.memory)?;
         (self.heap).widen(plan, mover(&mut self.memory, &mut self.moved_bytes));
@@ -126,12 +126,12 @@ impl<M: Memory> Ledger<M> {
         Ok(())
     }
 
-    fn move_to_hole(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
-        (self.heap.place(request, Reach::Touched)).map(|other| self.move_into(id, other))
+    fn move_to_hole(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        (self.heap.place(need, Reach::Touched)).map(|other| self.move_into(id, other))
     }
 
-    fn move_anywhere(&mut self, id: Id, request: Request) -> Result<(), NoRoom> {
-        self.carve(request).map(|other| self.move_into(id, other))
+    fn move_anywhere(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        self.carve(need).map(|other| self.move_into(id, other))
     }
 
     /// Moves the tensor `id` to the new block `other`, and frees its old one.

@@ -19,9 +19,9 @@ pub(crate) const ROOT: SessionId = 0;
 /// Holds what only a pin keeps after its session has closed. Callers never see it.
 pub(super) const LIMBO: SessionId = 1;
 
-/// A closed session's account is the default, whose budget of 0 admits nothing.
+/// A closed session's owner is the default, whose budget of 0 allows nothing.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Account {
+pub(super) struct Owner {
     /// The newest rental.
     pub(super) first: Id,
     pub(super) live: Tally,
@@ -36,7 +36,7 @@ pub(super) struct Account {
     pub(super) has_had_holders: bool,
 }
 
-impl Account {
+impl Owner {
     fn new(serial: u64, max_bytes: Option<u64>) -> Self {
         Self {
             max_bytes: max_bytes.unwrap_or(u64::MAX),
@@ -56,15 +56,15 @@ impl Account {
     }
 }
 
-pub(super) struct Sessions(pub(super) Slab<Account>);
+pub(super) struct Sessions(pub(super) Slab<Owner>);
 
 impl Sessions {
     pub(super) fn new() -> Option<Self> {
-        let mut accounts = Slab::new();
-        accounts.reserve(2).ok()?;
-        accounts.insert(Account::new(u64::MAX, None));
-        accounts.insert(Account::new(0, None));
-        Some(Self(accounts))
+        let mut owners = Slab::new();
+        owners.reserve(2).ok()?;
+        owners.insert(Owner::new(u64::MAX, None));
+        owners.insert(Owner::new(0, None));
+        Some(Self(owners))
     }
 
     pub(super) fn open_count(&self) -> u32 {
@@ -79,7 +79,7 @@ impl<M: Memory> Ledger<M> {
         }
         (self.sessions.0.reserve(1)).map_err(|why| self.no_room(why, 0))?;
         self.serial += 1;
-        Ok(self.sessions.0.insert(Account::new(self.serial, max_bytes)))
+        Ok(self.sessions.0.insert(Owner::new(self.serial, max_bytes)))
     }
 
     /// The serial number of the open session `session`, if that is one.
@@ -135,7 +135,7 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// Checks that `count` more rentals may be made, which cost `charge_bytes` together.
-    pub(super) fn admit(
+    pub(super) fn check_charge(
         &mut self,
         session: SessionId,
         count: usize,
@@ -165,16 +165,16 @@ impl<M: Memory> Ledger<M> {
         charge_bytes: u64,
         requested_bytes: u64,
     ) -> Result<(), Error> {
-        let account = &self.sessions.0[session];
-        if charge_bytes <= account.room_bytes() {
+        let owner = &self.sessions.0[session];
+        if charge_bytes <= owner.room_bytes() {
             return Ok(());
         }
         Err(Error::OutOfMemory(Shortage {
             limit: Limit::Session,
             requested_bytes,
-            live_bytes: account.live.bytes(),
+            live_bytes: owner.live.bytes(),
             largest_free_bytes: to_bytes(self.heap.largest_free_size()),
-            max_bytes: account.max_bytes,
+            max_bytes: owner.max_bytes,
         }))
     }
 
@@ -196,16 +196,16 @@ impl<M: Memory> Ledger<M> {
 
     #[inline(always)]
     pub(super) fn join_session(&mut self, id: Id, session: SessionId, charge_bytes: u64) {
-        let account = &mut self.sessions.0[session];
+        let owner = &mut self.sessions.0[session];
         let nodes = self.heap.nodes_mut();
         let record = &mut nodes[id as usize].data;
-        let next = core::mem::replace(&mut account.first, id);
+        let next = core::mem::replace(&mut owner.first, id);
         (record.session, record.previous, record.next) = (session, NIL, next);
         if !self.plain {
-            self.reservations.unspent_bytes -= account.unspent_bytes().min(charge_bytes);
+            self.reservations.unspent_bytes -= owner.unspent_bytes().min(charge_bytes);
         }
-        account.used_bytes += charge_bytes;
-        account.live.add(record.bytes);
+        owner.used_bytes += charge_bytes;
+        owner.live.add(record.bytes);
         // Nothing reads the record of NIL, so writing to it saves a branch.
         nodes[next as usize].data.previous = id;
     }
@@ -220,13 +220,13 @@ impl<M: Memory> Ledger<M> {
             bytes,
             ..
         } = nodes[id as usize].data;
-        let account = &mut self.sessions.0[session];
-        account.used_bytes -= charge_bytes;
-        account.live.remove(bytes);
+        let owner = &mut self.sessions.0[session];
+        owner.used_bytes -= charge_bytes;
+        owner.live.remove(bytes);
         if !self.plain {
-            self.reservations.unspent_bytes += account.unspent_bytes().min(charge_bytes);
+            self.reservations.unspent_bytes += owner.unspent_bytes().min(charge_bytes);
         }
-        account.first = if previous == NIL { next } else { account.first };
+        owner.first = if previous == NIL { next } else { owner.first };
         nodes[previous as usize].data.next = next;
         nodes[next as usize].data.previous = previous;
     }

@@ -2,7 +2,7 @@ import { invalid, TensorHeapError } from "../../base/errors.js";
 import { inert } from "../../base/text.js";
 import type { Handle } from "../../io/open-file.js";
 import { startIsolate } from "./isolate.js";
-import type { Isolate, Reply, Request } from "./protocol.js";
+import type { Isolate, Reply, Command } from "./protocol.js";
 
 /** A worker that is asked one thing at a time. Once it has ended, every question rejects. */
 export class Channel {
@@ -29,10 +29,10 @@ export class Channel {
     return this.#ended !== undefined;
   }
 
-  async ask(request: Request, transfer: ArrayBuffer[] = []): Promise<Reply> {
+  async ask(command: Command, transfer: ArrayBuffer[] = []): Promise<Reply> {
     if (this.#ended) throw this.#ended.reason;
     try {
-      this.#isolate.send(request, transfer);
+      this.#isolate.send(command, transfer);
     } catch (cause) {
       throw invalid(
         `an option cannot be sent to the model's worker: ${inert((cause as Error).message)}`,

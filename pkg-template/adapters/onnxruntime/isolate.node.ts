@@ -56,9 +56,9 @@ export function startIsolate(
   }).then(onDeath);
   return {
     handles: files.map((file, index) => ({ ...file, descriptor: STDIO.length + index })),
-    send(request) {
+    send(command) {
       // If the line is broken, the process has ended, and its exit says why.
-      child.send(request, () => {});
+      child.send(command, () => {});
       setAwaited(true);
     },
     stop() {

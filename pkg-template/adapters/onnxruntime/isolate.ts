@@ -44,7 +44,7 @@ export function startIsolate(
   };
   return {
     handles,
-    send: (request, transfer) => worker.postMessage(request, transfer),
+    send: (command, transfer) => worker.postMessage(command, transfer),
     async stop() {
       clearTimeout(timer);
       worker.terminate();

@@ -9,12 +9,12 @@ import type { Handle } from "../../io/open-file.js";
 import { locateOrt } from "./isolate.js";
 import { isOnCpu } from "./load.js";
 import { checkedSettings, prepare, type Prepared } from "./prepare.js";
-import type { Failure, LoadRequest, Reply, Results, RunRequest } from "./protocol.js";
+import type { Failure, LoadCommand, Reply, Results, RunCommand } from "./protocol.js";
 import { buffersOf, packFeeds, unpack } from "./tensors.js";
 import { takingTurns } from "../../base/turns.js";
 import type { Model, ModelOptions, ModelSource, ModelStats, ModelTensor } from "./types.js";
 
-type Setup = Pick<LoadRequest, "sessionOptions" | "maxBytes" | "wasm" | "ortUrl">;
+type Setup = Pick<LoadCommand, "sessionOptions" | "maxBytes" | "wasm" | "ortUrl">;
 
 function errorOf(failure: Failure, step: string, memoryBytes: number, maxBytes = 2 ** 32): Error {
   const { code, message, requestedBytes } = failure;
@@ -80,7 +80,7 @@ class IsolatedModel implements Model {
     if (outputNames !== undefined && !Array.isArray(outputNames)) {
       throw invalid(`outputNames must be an array; got ${describe(outputNames)}`);
     }
-    const request: RunRequest = {
+    const command: RunCommand = {
       kind: "run",
       feeds: packFeeds(feeds),
       outputNames: outputNames?.map(String),
@@ -89,7 +89,7 @@ class IsolatedModel implements Model {
       const channel = this.#channel ?? (await this.#load());
       const outputs = await this.#resultOf(
         "run",
-        await channel.ask(request, buffersOf(request.feeds)),
+        await channel.ask(command, buffersOf(command.feeds)),
       );
       return Object.fromEntries(outputs.map((output) => [output.name, unpack(output)]));
     });

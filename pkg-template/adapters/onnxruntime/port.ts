@@ -1,5 +1,5 @@
 /** A worker's end of the line to its model. Node's build has `port.node.ts` in this one's place. */
-import type { Greeting, Reply, Request } from "./protocol.js";
+import type { Greeting, Reply, Command } from "./protocol.js";
 
 export type Send = (reply: Reply, transfer: ArrayBuffer[]) => void;
 
@@ -11,11 +11,11 @@ function takeLock(): Promise<Greeting> {
   }).catch(() => ({ lock: undefined }));
 }
 
-export function openPort(onRequest: (request: Request) => void): Send {
+export function openPort(onCommand: (command: Command) => void): Send {
   // Once ORT is bundled into this script, it starts its threads from this script too.
   if (self.name.startsWith("em-pthread")) return () => {};
   const greeted = takeLock().then((greeting) => self.postMessage(greeting));
   // A load keeps the thread busy, which must not hold up the greeting.
-  self.addEventListener("message", ({ data }) => void greeted.then(() => onRequest(data)));
+  self.addEventListener("message", ({ data }) => void greeted.then(() => onCommand(data)));
   return (reply, transfer) => self.postMessage(reply, { transfer });
 }

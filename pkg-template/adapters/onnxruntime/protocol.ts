@@ -1,10 +1,10 @@
-/** What passes between a model and its worker. Each request gets one reply, before the next. */
+/** What passes between a model and its worker. Each command gets one reply, before the next. */
 import type { ErrorCode } from "../../base/errors.js";
 import type { Layout } from "../../models/onnx/layout.js";
 import type { Handle } from "../../io/open-file.js";
 import type { SentTensor } from "./tensors.js";
 
-export interface LoadRequest {
+export interface LoadCommand {
   readonly kind: "load";
   readonly model: Uint8Array;
   /** A piece's file is an index into `files`. */
@@ -16,13 +16,13 @@ export interface LoadRequest {
   readonly ortUrl: string | undefined;
 }
 
-export interface RunRequest {
+export interface RunCommand {
   readonly kind: "run";
   readonly feeds: SentTensor[];
   readonly outputNames: string[] | undefined;
 }
 
-export type Request = LoadRequest | RunRequest;
+export type Command = LoadCommand | RunCommand;
 
 export interface Results {
   load: { inputNames: readonly string[]; outputNames: readonly string[] };
@@ -52,7 +52,7 @@ export interface Greeting {
 export interface Isolate {
   /** The files' handles, as it knows them. */
   readonly handles: Handle[];
-  send(request: Request, transfer: ArrayBuffer[]): void;
+  send(command: Command, transfer: ArrayBuffer[]): void;
   /** Ends it, and waits until it has gone where that can be known. */
   stop(): Promise<void>;
 }

@@ -3,7 +3,7 @@ import { TensorHeapError } from "../../base/errors.js";
 import { installBudget, type Budget } from "./budget.js";
 import { asError, loadSession } from "./load.js";
 import { openPort } from "./port.js";
-import type { Failure, LoadRequest, Request, Results, RunRequest } from "./protocol.js";
+import type { Failure, LoadCommand, Command, Results, RunCommand } from "./protocol.js";
 import { reopen } from "../../io/storage.js";
 import { buffersOf, packOutputs, unpack } from "./tensors.js";
 import type { ModelTensor, Ort } from "./types.js";
@@ -28,20 +28,20 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
   let ort: Runtime;
   let session: Session;
 
-  async function load(request: LoadRequest): Promise<Results["load"]> {
-    const { model, sessionOptions } = request;
-    budget = installBudget(request.maxBytes);
-    const files = request.files.map(({ name, handle }) => reopen(name, handle));
-    const pieces = request.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
-    ort = await importOrt(request.ortUrl);
-    Object.assign(ort.env.wasm, request.wasm);
-    const layout = { ...request.layout, pieces };
+  async function load(command: LoadCommand): Promise<Results["load"]> {
+    const { model, sessionOptions } = command;
+    budget = installBudget(command.maxBytes);
+    const files = command.files.map(({ name, handle }) => reopen(name, handle));
+    const pieces = command.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
+    ort = await importOrt(command.ortUrl);
+    Object.assign(ort.env.wasm, command.wasm);
+    const layout = { ...command.layout, pieces };
     session = await loadSession(ort, { model, layout, sessionOptions, signal: budget.ranOut });
     for (const file of files) file.close();
     return { inputNames: session.inputNames, outputNames: session.outputNames };
   }
 
-  async function run({ feeds, outputNames }: RunRequest): Promise<Results["run"]> {
+  async function run({ feeds, outputNames }: RunCommand): Promise<Results["run"]> {
     const tensors = Object.fromEntries(
       feeds.map((feed) => {
         const { type, data, dims } = unpack(feed);
@@ -65,10 +65,10 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     return { message, code, requestedBytes, isSpoiled };
   }
 
-  const reply = openPort(async (request: Request) => {
+  const reply = openPort(async (command: Command) => {
     const memoryBytes = () => budget.memory?.buffer.byteLength ?? 0;
     try {
-      const result = await (request.kind === "load" ? load(request) : run(request));
+      const result = await (command.kind === "load" ? load(command) : run(command));
       // ORT does not check every `malloc`: it writes a feed that has no room to address 0.
       budget.ranOut.throwIfAborted();
       reply({ result, memoryBytes: memoryBytes() }, Array.isArray(result) ? buffersOf(result) : []);

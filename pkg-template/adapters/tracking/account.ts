@@ -6,11 +6,11 @@ import type { Owner } from "../../bridge/core.js";
 import {
   addressOf,
   blockCheck,
-  blockRequest,
+  blockCall,
   leaseFor,
   moveMalloc,
   noteFor,
-  type Request,
+  type RentCall,
 } from "../../bridge/rentals.js";
 import type { Entry } from "../../base/sites.js";
 import { OWNER, ownerOf } from "../../pool/owners.js";
@@ -31,11 +31,11 @@ export interface Advice {
 function malloc(owner: Owner, bytes: number, { site, aim }: Advice): number {
   if (site === undefined && aim === undefined) return sessionOf(owner).malloc(bytes);
   owner.checkOpen();
-  const request: Request =
+  const call: RentCall =
     aim === undefined
-      ? blockRequest(owner, Kind.Malloc, bytes, NO_WISHES)
+      ? blockCall(owner, Kind.Malloc, bytes, NO_WISHES)
       : (raw) => raw.mallocAimed(owner.slot, bytes, aim);
-  const id = owner.core.gateway.change(owner, request, bytes);
+  const id = owner.core.gateway.change(owner, call, bytes);
   return addressOf(leaseFor(id, owner, noteFor(undefined, site)));
 }
 

@@ -13,7 +13,7 @@ interface Options {
   session_options?: { executionProviders?: unknown; externalData?: unknown };
 }
 
-interface Request {
+interface LeanCall {
   readonly model: string | undefined;
   readonly isPlain: boolean;
   call(options: object): Promise<unknown>;
@@ -38,7 +38,7 @@ function canBeLean(env: Env, { device, session_options: session }: Options): boo
   );
 }
 
-export function loadLeanly(env: Env, options: Options, request: Request): Promise<unknown> {
+export function loadLeanly(env: Env, options: Options, request: LeanCall): Promise<unknown> {
   if (!canBeLean(env, options)) return request.call(options);
   return inTurn(async () => {
     const cache = await cacheOf(env);

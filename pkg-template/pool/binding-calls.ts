@@ -3,16 +3,16 @@ import { Kind } from "#glue";
 import type { Wishes } from "../base/arguments.js";
 import type { Owner } from "../bridge/core.js";
 import { GRANULE_BYTES } from "../base/memories.js";
-import type { Request } from "../bridge/rentals.js";
+import type { RentCall } from "../bridge/rentals.js";
 import type { Layout } from "../plan/layout.js";
 
-export function bindingRequest({ slot }: Owner, layout: Layout, wishes: Wishes): Request {
+export function bindingCall({ slot }: Owner, layout: Layout, wishes: Wishes): RentCall {
   const alignment = Math.max(wishes.alignment, layout.alignment);
   return (raw) => raw.bind(slot, layout.sizeBytes, layout.pieces, alignment, wishes.guard);
 }
 
 /** As `blockCheck`. A plan can be bound in pieces, so only the largest needs one block. */
-export function bindingCheck({ slot }: Owner, layout: Layout, wishes: Wishes): Request {
+export function bindingCheck({ slot }: Owner, layout: Layout, wishes: Wishes): RentCall {
   const { sizeBytes, pieces } = layout;
   let [start, bytes] = [0, 0];
   for (let index = 0; index < pieces.length; index += 2) {

@@ -1,6 +1,6 @@
 /** Receives the ledger's listings (`Visitor` of `src/bindings/host.rs`). */
 import { Kind } from "#glue";
-import type { RentalKind } from "../formats/snapshot.js";
+import type { RentalKind } from "./stats.js";
 
 /** One stretch of a rental. Only a binding that was bound in pieces has several. */
 export interface RentedBlock {

@@ -3,10 +3,10 @@
  * knows which handles are alive, and keeps the text (labels, call sites) that goes with them.
  */
 import { TensorHeapError } from "../base/errors.js";
-import type { PoolStats } from "../formats/snapshot.js";
+import type { PoolStats } from "./stats.js";
 import { quote } from "../base/text.js";
 import { rentalVisitor, type RentedBlock } from "./blocks.js";
-import { Gateway } from "./gateway.js";
+import { Gateway, type Outcomes } from "./gateway.js";
 import { Host, type FreeListener } from "./host.js";
 import { memoryFor, type Settings } from "./settings.js";
 import { callSite, siteLines, type Entry } from "../base/sites.js";
@@ -120,9 +120,13 @@ export function poolDisposed(): TensorHeapError {
   return new TensorHeapError("POOL_DISPOSED", "the pool has been disposed");
 }
 
+function changed({ core }: Owner): void {
+  core.changed();
+}
+
 export class Core implements FreeListener {
   /** These two are gone once the pool is disposed; by then every handle is dead. */
-  gateway: Gateway;
+  gateway: Gateway<Owner>;
   host: Host;
   readonly maxBytes: number;
   readonly compacts: boolean;
@@ -140,9 +144,9 @@ export class Core implements FreeListener {
   readonly watchers = new Set<Watcher>();
   onDrop: (() => void) | undefined = undefined;
 
-  constructor(settings: Settings) {
+  constructor(settings: Settings, errorFor: Outcomes<Owner>["errorFor"]) {
     this.host = new Host(memoryFor(settings), settings.memory64, settings.compact);
-    this.gateway = new Gateway(this.host, settings);
+    this.gateway = new Gateway(this.host, settings, { errorFor, changed });
     this.maxBytes = settings.maxBytes;
     this.compacts = settings.compact;
     this.debug = settings.debug;

@@ -1,11 +1,15 @@
 import { RawPool, reserveStack } from "#glue";
 import { invalid, TensorHeapError } from "../base/errors.js";
 import { ensureStarted, FRAMES } from "./wasm/module.js";
-import type { Owner } from "./core.js";
-import { errorFor } from "./failures.js";
 import type { Host } from "./host.js";
 import { Port, type Failure } from "./port.js";
 import type { Settings } from "./settings.js";
+
+/** How a change ends, for the session `Owner` on whose behalf it was made. */
+export interface Outcomes<Owner> {
+  errorFor(failure: Failure, owner: Owner, requestedBytes: number): TensorHeapError;
+  changed(owner: Owner): void;
+}
 
 let hasReportedStats = false;
 
@@ -14,17 +18,19 @@ let hasReportedStats = false;
  * lets a stack overflow happen only before anything has changed, turns failures into errors, and
  * detaches old views after tensors have moved.
  */
-export class Gateway {
+export class Gateway<Owner> {
   /** For the calls of `src/bindings/quick.rs`, which must not get it after `close()`. */
   readonly address: number;
   readonly #raw: RawPool;
   #host: Host;
   readonly #port = new Port();
+  readonly #outcomes: Outcomes<Owner>;
 
-  constructor(host: Host, settings: Settings) {
+  constructor(host: Host, settings: Settings, outcomes: Outcomes<Owner>) {
     const { maxBytes, initialBytes, heapBase = -1, heapEnd = -1, compact, debug } = settings;
     const port = this.#port;
     this.#host = host;
+    this.#outcomes = outcomes;
     ensureStarted();
     let raw: RawPool | undefined;
     let trap: unknown;
@@ -83,10 +89,10 @@ export class Gateway {
   ): T {
     const result = this.#run(FRAMES.change, call);
     const failure = this.#port.takeFailure();
-    const error = failure && errorFor(failure, owner, requestedBytes);
+    const error = failure && this.#outcomes.errorFor(failure, owner, requestedBytes);
     if (failure === undefined || failure.kind === "damage") {
       commit?.(result);
-      owner.core.changed();
+      this.#outcomes.changed(owner);
     }
     if (error) throw error;
     return result;

@@ -4,7 +4,7 @@ import { invalid } from "../base/errors.js";
 import { quick } from "./wasm/quick.js";
 import type { Wishes } from "../base/arguments.js";
 import { Lease, type Note, type Owner } from "./core.js";
-import { followMove } from "../pool/grants.js";
+import { followMove } from "./grants.js";
 
 export function noteFor(label: string | undefined, site: string | undefined): Note | undefined {
   return label === undefined && site === undefined ? undefined : { label, site };

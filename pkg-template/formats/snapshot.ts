@@ -1,8 +1,9 @@
+import type { PoolStats, RentalKind } from "../bridge/stats.js";
+
+export type { PoolStats, RentalKind };
+
 export const SNAPSHOT_FORMAT = "tensorheap-snapshot";
 export const SNAPSHOT_VERSION = 1;
-
-/** The call that made a rental; `member` is a tensor of a contiguous group. */
-export type RentalKind = "tensor" | "workspace" | "malloc" | "member" | "region" | "binding";
 
 export const RENTAL_KINDS: readonly RentalKind[] = [
   "tensor",
@@ -12,29 +13,6 @@ export const RENTAL_KINDS: readonly RentalKind[] = [
   "region",
   "binding",
 ];
-
-/** A pool's accounts. `usedBytes + cachedBytes + freeBytes` is always `capacityBytes`. */
-export interface PoolStats {
-  /** Bytes rented now, as requested. */
-  liveBytes: number;
-  peakLiveBytes: number;
-  /** Rentals now. A region or binding counts once. */
-  liveCount: number;
-  /** Bytes rented now, with padding and guards. */
-  usedBytes: number;
-  /** Released workspace pages, kept for the next workspace. */
-  cachedBytes: number;
-  freeBytes: number;
-  capacityBytes: number;
-  largestFreeBytes: number;
-  /** Heap that was ever handed out: what can have become resident. */
-  highWaterBytes: number;
-  /** Open sessions, not counting `root`. */
-  sessionCount: number;
-  growCount: number;
-  /** Bytes that compaction has copied. */
-  movedBytes: number;
-}
 
 export interface SnapshotSession {
   /** `root` is 0. */

@@ -1,8 +1,9 @@
-import { createPool, type Pool, type Session } from "../api.js";
 import { TensorHeapError } from "../base/errors.js";
 import type { PoolStats } from "../formats/snapshot.js";
 import { STEP, type Trace, type TraceRental } from "../formats/trace.js";
 import { formatBytes } from "../base/text.js";
+import { createPool, type Pool } from "../pool/pool.js";
+import type { Session } from "../pool/session.js";
 
 /** A rental of the trace, made in a real pool. */
 export interface Held {

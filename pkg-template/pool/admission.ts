@@ -26,7 +26,7 @@ export async function admit(
     bytes,
     signal,
     check: (raw) => raw.reservableBytes(bytes, maxBytes),
-    request: (raw) => raw.admit(bytes, maxBytes),
+    call: (raw) => raw.admit(bytes, maxBytes),
     grant(slot) {
       const owner = ownerFor(core, slot, terms);
       return {

@@ -13,7 +13,8 @@ import type { Layout } from "../plan/layout.js";
 import type { BufferId, PlanBuffer } from "../plan/types.js";
 import { describe } from "../base/text.js";
 import { Container } from "./container.js";
-import { BORROWED, Tensor } from "./tensor.js";
+import { Tensor } from "./tensor.js";
+import { Borrowed } from "./borrowed.js";
 
 /** A tensor that `get` gave, and what it was asked for. */
 interface Lent {
@@ -88,8 +89,7 @@ export class Binding extends Container {
       );
     }
     const note = { label: String(id), site };
-    const part = { offset, scope: undefined, note, references: BORROWED };
-    const tensor = new Tensor(lease, type, given, length, part);
+    const tensor = new Tensor(new Borrowed(lease, note), type, given, length, offset);
     return { id, dtype, shape: given, tensor, next: undefined };
   }
 

@@ -2,8 +2,7 @@ import type { Lease } from "../bridge/core.js";
 import { move } from "../bridge/rentals.js";
 import { formatBytes } from "../base/text.js";
 import { Handle } from "./handle.js";
-import { ownerOf } from "./owners.js";
-import type { Session } from "./session.js";
+import { ownerOf, type AnySession } from "./owners.js";
 
 /** One rental that lends its bytes to many tensors. They die with it. */
 export abstract class Container extends Handle {
@@ -18,7 +17,7 @@ export abstract class Container extends Handle {
   }
 
   /** Gives all of it to another session. */
-  moveTo(session: Session): this {
+  moveTo(session: AnySession): this {
     const target = ownerOf(session);
     move(this.liveLease(), target, this.byteLength);
     this.#moved = true;

@@ -19,6 +19,7 @@ import {
 import { invalid } from "../base/errors.js";
 import { describe } from "../base/text.js";
 import { Tensor } from "./tensor.js";
+import { Whole } from "./counted.js";
 
 /** One tensor of a contiguous group. Its options override those of the group. */
 export interface Member<D extends DType = DType> extends RentOptions {
@@ -80,6 +81,6 @@ export function rentGroup(
   owner.core.gateway.change(owner, (raw) => raw.group(owner.slot, numbers, ids), totalBytes);
   return members.map(({ type, dims, length, label }, index) => {
     const lease = leaseFor(ids[index] as number, owner, noteFor(label, site));
-    return new Tensor(lease, type, dims, length);
+    return new Tensor(new Whole(lease), type, dims, length);
   });
 }

@@ -15,6 +15,7 @@ import { invalid } from "../base/errors.js";
 import { isBuffer } from "../io/data.js";
 import { describe } from "../base/text.js";
 import { Tensor } from "./tensor.js";
+import { Whole } from "./counted.js";
 
 /** The dtype that each kind of typed array gives. */
 export interface DTypeByArrayName {
@@ -108,7 +109,8 @@ export function rentCopy(
   const isOurs = sourceBytes.buffer === core.host.memory.buffer;
   // The rental may slide the source away, and no typed array can follow it.
   if (isOurs && core.compacts) sourceBytes = sourceBytes.slice();
-  const tensor = new Tensor(rent(owner, Kind.Tensor, bytes, wishes, site), type, dims, length);
+  const lease = rent(owner, Kind.Tensor, bytes, wishes, site);
+  const tensor = new Tensor(new Whole(lease), type, dims, length);
   if (isOurs && !core.compacts) core.host.copy(sourceOffset, bytes, tensor.ptr);
   else core.host.bytes(tensor.ptr, bytes).set(sourceBytes);
   return tensor;

@@ -22,9 +22,9 @@ import { invalid } from "../base/errors.js";
 import { describe } from "../base/text.js";
 import { quick } from "../bridge/wasm/quick.js";
 import { Handle } from "./handle.js";
-import { ownerOf } from "./owners.js";
-import type { Session } from "./session.js";
-import { BORROWED, FOLLOW_TABLE, Tensor } from "./tensor.js";
+import { ownerOf, type AnySession } from "./owners.js";
+import { FOLLOW_TABLE, Tensor } from "./tensor.js";
+import { PageTable } from "./borrowed.js";
 
 export interface PagedOptions {
   /** The rows in one page: 8 by default. On average half of the last page is unused. */
@@ -65,10 +65,10 @@ function takeUp(ids: number[] | undefined, owner: Owner, note: Note | undefined)
 function leaseCache(
   owner: Owner,
   note: Note | undefined,
-  request: (raw: RawPool, ids: number[] | undefined) => number,
+  call: (raw: RawPool, ids: number[] | undefined) => number,
 ): Lease {
   const ids = idListFor(owner, note);
-  const id = owner.core.gateway.change(owner, (raw) => request(raw, ids));
+  const id = owner.core.gateway.change(owner, (raw) => call(raw, ids));
   takeUp(ids, owner, note);
   return leaseFor(id, owner, note);
 }
@@ -148,20 +148,8 @@ export class PagedCache<D extends DType = DType> extends Handle {
   get pageTable(): Tensor<"uint32" | "uint64"> {
     const lease = this.liveLease();
     if (this.#table !== undefined) return this.#table;
-    const part = {
-      offset: 0,
-      scope: undefined,
-      note: lease.note,
-      references: BORROWED,
-      beforePin: () => this.#unclaim(),
-    };
-    const table = new Tensor<"uint32" | "uint64">(
-      lease,
-      addressType(lease.owner),
-      undefined,
-      0,
-      part,
-    );
+    const tenure = new PageTable(lease, () => this.#unclaim());
+    const table = new Tensor<"uint32" | "uint64">(tenure, addressType(lease.owner), undefined, 0);
     table[FOLLOW_TABLE](this.#tableAddress(), this.#pagesFor(this.#length));
     return (this.#table = table);
   }
@@ -204,7 +192,7 @@ export class PagedCache<D extends DType = DType> extends Handle {
   }
 
   /** A cache in `session` with the same rows, in the same pages. It outlives this one. */
-  fork(session: Session): PagedCache<D> {
+  fork(session: AnySession): PagedCache<D> {
     const target = ownerOf(session);
     const note = noteFor(this.label, this.site(this.fork));
     const origin = this.liveLease();

@@ -29,7 +29,7 @@ export class Pool {
 
   /** @internal */
   constructor(settings: Settings, onDisposed?: () => void) {
-    this.#core = new Core(settings);
+    this.#core = new Core(settings, errorFor);
     this.#core.onDrop = onDisposed;
     this.#root = sessionOf(this.#core.root);
   }

@@ -4,7 +4,6 @@ import { nameOf } from "../bridge/failures.js";
 import { checkedSignal } from "../base/signals.js";
 import { invalid } from "../base/errors.js";
 import { bytesOf, openData } from "../io/data.js";
-import type { Tensor } from "./tensor.js";
 
 export interface ReadOptions {
   /** Ends the read, with the signal's reason. */
@@ -13,7 +12,7 @@ export interface ReadOptions {
 
 /** @internal */
 export async function readInto(
-  tensor: Tensor,
+  tensor: { byteLength: number; label: string | undefined; data: ArrayBufferView },
   lease: Lease,
   data: unknown,
   options: unknown,

@@ -1,5 +1,5 @@
 import { checkedWishes, type RentOptions } from "../base/arguments.js";
-import type { Lease, Scope } from "../bridge/core.js";
+import type { Lease } from "../bridge/core.js";
 import { noteFor } from "../bridge/rentals.js";
 import {
   byteLengthOf,
@@ -12,21 +12,23 @@ import {
   type Shape,
 } from "../base/dtypes.js";
 import { Container } from "./container.js";
-import { BORROWED, RENT_ITEM_QUICKLY, Tensor, type Part } from "./tensor.js";
+import { RENT_ITEM_QUICKLY, Tensor } from "./tensor.js";
+import { Borrowed, DynamicItem } from "./borrowed.js";
 
 /** What the dynamic items between two resets have in common. */
-function newRound(): Part & { scope: Scope } {
+function newRound(lease: Lease): DynamicItem {
   const scope = { how: " by resetDynamic()", ended: false, endSite: undefined };
-  return { offset: 0, scope, note: undefined, references: BORROWED };
+  return new DynamicItem(lease, undefined, scope);
 }
 
 /** A bump area. An item takes its size plus 32 bytes, rounded up to 512, and is 512-aligned. */
 export class Region extends Container {
-  #round = newRound();
+  #round: DynamicItem;
 
   /** @internal */
   constructor(lease: Lease, byteLength: number) {
     super(lease, byteLength, "Region");
+    this.#round = newRound(lease);
   }
 
   /** An uninitialised tensor from the top, which lives as long as the region. */
@@ -50,7 +52,7 @@ export class Region extends Container {
     if (options === undefined && bytes <= 0xffff_ffff) {
       const lease = this.liveLease();
       // The handle comes first, so that no stack overflow can leave an item without one.
-      const tensor = new Tensor<D>(lease, type, dims, length, this.#round);
+      const tensor = new Tensor<D>(this.#round, type, dims, length);
       if (tensor[RENT_ITEM_QUICKLY](lease, bytes)) return tensor;
     }
     return this.#item(false, type, dims ?? [length], options, this.site(this.dynamic));
@@ -60,6 +62,7 @@ export class Region extends Container {
   resetDynamic(): void {
     const site = this.site(this.resetDynamic);
     const { owner, id } = this.liveLease();
+    const next = newRound(this.#round.lease);
     owner.core.gateway.change(
       owner,
       (raw) => raw.resetDynamic(id),
@@ -67,7 +70,7 @@ export class Region extends Container {
       () => {
         this.#round.scope.ended = true;
         this.#round.scope.endSite = site;
-        this.#round = newRound();
+        this.#round = next;
       },
     );
   }
@@ -94,12 +97,8 @@ export class Region extends Container {
         core.keepNote(lease.id, (lease.note = { label: undefined, site: undefined }));
       (lease.note.items ??= new Map()).set(offset, { label, site, bytes });
     }
-    const scope = isStatic ? undefined : this.#round.scope;
-    return new Tensor(lease, type, dims, length, {
-      offset,
-      scope,
-      note: noteFor(label, site),
-      references: BORROWED,
-    });
+    const note = noteFor(label, site);
+    const tenure = isStatic ? new Borrowed(lease, note) : this.#round.view(0, note);
+    return new Tensor(tenure, type, dims, length, offset);
   }
 }

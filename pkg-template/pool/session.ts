@@ -42,9 +42,10 @@ import { Binding } from "./binding.js";
 import { bindingCheck, bindingCall } from "./binding-calls.js";
 import { rentGroup, type GroupOf, type GroupOptions, type Member } from "./contiguous.js";
 import { rentCopy, type DTypeOf, type FromOptions, type Source } from "./from.js";
-import { OWNER } from "./owners.js";
+import { OWNER, type AnySession } from "./owners.js";
 import { rentPaged, type PagedCache, type PagedOptions } from "./paged.js";
 import { Region } from "./region.js";
+import { Whole } from "./counted.js";
 import { RENT_QUICKLY, SHARE, Tensor } from "./tensor.js";
 
 export interface SessionOptions {
@@ -79,11 +80,11 @@ function wholePages(bytes: number): number {
 
 function workspaceTensor(lease: Lease | undefined, bytes: number): Tensor<"uint8"> {
   const length = wholePages(bytes);
-  return new Tensor(lease, UINT8, undefined, length);
+  return new Tensor(lease && new Whole(lease), UINT8, undefined, length);
 }
 
 /** An owner of rentals. Closing it releases them all. */
-export class Session {
+export class Session implements AnySession {
   readonly #owner: Owner;
 
   /** @internal */
@@ -127,7 +128,7 @@ export class Session {
     const tensor = new Tensor<D>(undefined, type, dims, length);
     if (label !== false && tensor[RENT_QUICKLY](owner, false, bytes, label)) return tensor;
     const lease = rent(owner, Kind.Tensor, bytes, checkedWishes(options), this.#site(this.empty));
-    return new Tensor(lease, type, dims, length);
+    return new Tensor(new Whole(lease), type, dims, length);
   }
 
   /** A tensor of zeros. */
@@ -135,12 +136,9 @@ export class Session {
     const [type, dims, wishes] = [elementType(dtype), checkedShape(shape), checkedWishes(options)];
     const length = elementCount(dims);
     const zeroed = { ...wishes, zeroed: true };
-    return new Tensor(
-      rent(this.#owner, Kind.Tensor, byteLengthOf(type, length), zeroed, this.#site(this.zeros)),
-      type,
-      dims,
-      length,
-    );
+    const bytes = byteLengthOf(type, length);
+    const lease = rent(this.#owner, Kind.Tensor, bytes, zeroed, this.#site(this.zeros));
+    return new Tensor(new Whole(lease), type, dims, length);
   }
 
   /**
@@ -199,9 +197,9 @@ export class Session {
   bind(plan: Plan, options?: RentOptions): Binding {
     const owner = this.#owner;
     const [layout, wishes] = [checkedLayout(plan), checkedWishes(options)];
-    const request = bindingCall(owner, layout, wishes);
+    const call = bindingCall(owner, layout, wishes);
     return new Binding(
-      rentBy(owner, request, layout.sizeBytes, wishes.label, this.#site(this.bind)),
+      rentBy(owner, call, layout.sizeBytes, wishes.label, this.#site(this.bind)),
       layout,
     );
   }
@@ -241,7 +239,7 @@ export class Session {
       check: layout
         ? bindingCheck(owner, layout, wishes)
         : blockCheck(owner, Kind.Workspace, bytes, wishes),
-      request: layout
+      call: layout
         ? bindingCall(owner, layout, wishes)
         : blockCall(owner, Kind.Workspace, bytes, wishes),
       grant: (id) => leaseFor(id, owner, note),

@@ -1,8 +1,6 @@
 import { checkedBytes, checkedCount } from "../base/arguments.js";
-import { Lease, type Note, type Owner, type Scope } from "../bridge/core.js";
-import { nameOf, useAfterRelease } from "../bridge/failures.js";
+import { Lease, type Owner } from "../bridge/core.js";
 import {
-  addressOf,
   announce,
   checkTarget,
   move,
@@ -10,7 +8,6 @@ import {
   release,
   Released,
   rentBy,
-  retain,
 } from "../bridge/rentals.js";
 import type { Entry } from "../base/sites.js";
 import { INSPECT } from "../base/symbols.js";
@@ -29,32 +26,11 @@ import { invalid } from "../base/errors.js";
 import type { DataSource } from "../io/data.js";
 import { formatBytes, quote } from "../base/text.js";
 import { quick } from "../bridge/wasm/quick.js";
-import { ownerOf } from "./owners.js";
-import { pin, type Pin } from "./pin.js";
+import { Whole } from "./counted.js";
+import { ownerOf, type AnySession } from "./owners.js";
+import type { Pin } from "./pin.js";
 import { readInto, type ReadOptions } from "./read-from.js";
-import type { Session } from "./session.js";
-
-/**
- * What sets apart a tensor that is only part of its rental.
- * @internal
- */
-export interface Part {
-  /** A borrowed tensor's address; a view's distance from the start of the rental's data. */
-  offset: number;
-  /** Ends before the rental does: a view's own life, or a region's present round of items. */
-  readonly scope: Scope | undefined;
-  readonly note: Note | undefined;
-  /** The references that a view has added, or `BORROWED`. */
-  references: number;
-  /** For a page table, whose cache must then stop appending by itself. */
-  beforePin?(): void;
-}
-
-/**
- * For a tensor of a region or binding, which has no count.
- * @internal
- */
-export const BORROWED = -1;
+import type { Counting, Tenure } from "./tenure.js";
 
 /**
  * Keys of the methods that only the package calls.
@@ -70,53 +46,49 @@ export const RENT_QUICKLY = Symbol("rent quickly");
 /** @internal */
 export const RENT_ITEM_QUICKLY = Symbol("rent item quickly");
 
-const FIXED = -2;
-
-const SHAPE_FROZEN = 1;
-/** `Symbol.dispose` has nothing left to do. */
-const DISPOSED = 2;
-const PAGE_TABLE = 4;
-
 /** Typed, shaped bytes in a pool's memory. */
 export class Tensor<D extends DType = DType> {
-  // Most tensors are only rented, read and released. Such a *plain* one has no `Lease` until it
-  // needs one. Nor are there private accessors here: in Node 20 each costs as much as a rental.
-  #lease: Lease | undefined;
+  // Most tensors are only rented, read and released. Such a *plain* one has no `Tenure` until it
+  // needs one. All are of this one class, so that the hot paths see one shape of object. Nor are
+  // there private accessors here: in Node 20 each costs as much as a rental.
+  #tenure: Tenure | undefined;
   /** The rental's id while the tensor is plain and has not been released, and else 0. */
   #plainId = 0;
   #plainLabel: string | undefined;
-  /** Leads to the pool. Once there is a lease, only that knows the present session. */
+  /** Leads to the pool. Once there is a tenure, only its lease knows the present session. */
   #owner: Owner;
-  /** Right for as long as the host's `moveCount` is `#moveCount`; for good if that is `FIXED`. */
-  #ptr!: number;
+  /** Right for as long as the host's `moveCount` is `#moveCount`. */
+  #ptr: number;
   #moveCount = -1;
   readonly #type: ElementType;
   /** `undefined` stands for a vector, until the shape is read. */
   #shape: number[] | undefined;
   #length: number;
-  readonly #part: Part | undefined;
   /** Has its typed array for as long as the slot's `version` is `#slotVersion`. */
   #slot = NO_SLOT;
   #slotVersion = -1;
-  #flags = 0;
+  #isShapeFrozen = false;
+  /** Whether `Symbol.dispose` has nothing left to do. */
+  #isDisposed = false;
 
   /**
-   * Without a lease, the tensor is of no use until `RENT_QUICKLY` has succeeded.
+   * Without a tenure, the tensor is of no use until `RENT_QUICKLY` has succeeded. Only a borrowed
+   * tensor needs `ptr`.
    * @internal
    */
   constructor(
-    lease: Lease | undefined,
+    tenure: Tenure | undefined,
     type: ElementType,
     shape: number[] | undefined,
     length: number,
-    part?: Part,
+    ptr = 0,
   ) {
-    this.#lease = lease;
-    this.#owner = lease?.owner as Owner;
+    this.#ptr = ptr;
+    this.#tenure = tenure;
+    this.#owner = tenure?.lease.owner as Owner;
     this.#type = type;
     this.#shape = shape;
     this.#length = length;
-    this.#part = part;
   }
 
   get dtype(): D {
@@ -126,8 +98,8 @@ export class Tensor<D extends DType = DType> {
   get shape(): Shape {
     // Freezing is slow, and most tensors' shapes are never read.
     this.#shape ??= [this.#length];
-    if ((this.#flags & SHAPE_FROZEN) === 0) Object.freeze(this.#shape);
-    this.#flags |= SHAPE_FROZEN;
+    if (!this.#isShapeFrozen) Object.freeze(this.#shape);
+    this.#isShapeFrozen = true;
     return this.#shape;
   }
 
@@ -136,15 +108,13 @@ export class Tensor<D extends DType = DType> {
   }
 
   get label(): string | undefined {
-    return this.#lease ? this.#note()?.label : this.#plainLabel;
+    return this.#tenure ? this.#tenure.note?.label : this.#plainLabel;
   }
 
   /** Whether this handle is dead. Never throws. */
   get released(): boolean {
-    const lease = this.#lease;
-    if (lease === undefined) return !this.#isPlainAndLive();
-    const scope = this.#part?.scope;
-    return lease.isDead || (scope !== undefined && scope.ended);
+    const tenure = this.#tenure;
+    return tenure === undefined ? !this.#isPlainAndLive() : tenure.isOver;
   }
 
   /** The address of the first byte. It changes only by `resize`, or in a pool that compacts. */
@@ -179,27 +149,21 @@ export class Tensor<D extends DType = DType> {
    * meanwhile. Nothing is written once the tensor is released or its session has closed.
    */
   async readFrom(source: DataSource, options?: ReadOptions): Promise<this> {
-    await readInto(this, this.#leased(), source, options);
+    await readInto(this, this.#held().lease, source, options);
     return this;
   }
 
   /** The references to this tensor's block, those of its views included. */
   get refCount(): number {
     this.#checkLive();
-    const { owner, id } = this.#leased();
-    return owner.core.gateway.call((raw) => raw.refCount(id));
+    return this.#held().refCount();
   }
 
   retain(count = 1): this {
     const isPlain = count === 1 && this.#isPlainAndLive();
     if (isPlain && quick.quickRetain(this.#owner.core.address, this.#plainId)) return this;
     checkedCount(count);
-    const lease = this.#countedLease("retain");
-    retain(lease, count);
-    if (this.#part) {
-      this.#part.references += count;
-      lease.viewReferences += count;
-    }
+    this.#counted("retain").retain(count);
     return this;
   }
 
@@ -212,17 +176,17 @@ export class Tensor<D extends DType = DType> {
   setRefCount(count: number): void {
     checkedCount(count);
     const site = this.#owner.core.site(this.setRefCount);
-    const lease = this.#countedLease("setRefCount");
+    const { lease } = this.#counted("setRefCount");
     if (count === 0) release(lease, this.refCount, site);
     else lease.owner.core.gateway.change(lease.owner, (raw) => raw.setRefCount(lease.id, count));
   }
 
   /** Gives the block to another session. This is how a result outlives its request. */
-  moveTo(session: Session): this {
+  moveTo(session: AnySession): this {
     const target = ownerOf(session);
-    move(this.#countedLease("moveTo"), target, this.byteLength);
+    move(this.#counted("moveTo").lease, target, this.byteLength);
     this.#owner = target;
-    this.#flags |= DISPOSED;
+    this.#isDisposed = true;
     return this;
   }
 
@@ -232,9 +196,8 @@ export class Tensor<D extends DType = DType> {
     const dims = checkedShape(shape);
     const length = elementCount(dims);
     const end = checkedBytes(byteOffset, "byteOffset") + byteLengthOf(type, length);
-    const lease = this.#leased();
-    const part = this.#part;
-    const note = noteFor(this.label, lease.owner.core.site(this.view));
+    const tenure = this.#held();
+    const note = noteFor(this.label, this.#owner.core.site(this.view));
     if (end > this.byteLength) {
       this.#checkLive();
       throw invalid(`the view would end at byte ${end} of a tensor of ${this.byteLength} bytes`);
@@ -243,17 +206,10 @@ export class Tensor<D extends DType = DType> {
     if (ptr % type.bytes !== 0) {
       throw invalid(`a ${dtype} view must start at a multiple of ${type.bytes} bytes`);
     }
-    const offset = (part?.offset ?? 0) + byteOffset;
-    if (this.#flags & PAGE_TABLE) throw invalid("a page table moves, so it cannot have views");
-    if (part?.references === BORROWED) {
-      return new Tensor(lease, type, dims, length, { ...part, offset: ptr, note });
-    }
-    const scope = { ended: false, endSite: undefined };
-    const view = new Tensor<V>(lease, type, dims, length, { offset, scope, note, references: 1 });
-    view.#ptr = ptr;
+    const part = tenure.view(byteOffset, note);
+    const view = new Tensor<V>(part, type, dims, length, ptr);
     view.#moveCount = this.#moveCount;
-    retain(lease, 1);
-    lease.viewReferences += 1;
+    part.begin();
     return view;
   }
 
@@ -262,9 +218,10 @@ export class Tensor<D extends DType = DType> {
     const dims = checkedShape(shape);
     const length = elementCount(dims);
     const bytes = byteLengthOf(this.#type, length);
-    const lease = this.#countedLease("resize");
+    const tenure = this.#counted("resize");
+    const { lease } = tenure;
     const { core } = lease.owner;
-    if (this.#part || lease.viewReferences > 0) {
+    if (!tenure.isResizable()) {
       throw invalid("a view, or a tensor that has one, cannot be resized");
     }
     core.gateway.change(
@@ -281,19 +238,17 @@ export class Tensor<D extends DType = DType> {
 
   /** For bytes that a worker or a pending call still reads: they neither move nor are reused. */
   pin(): Pin {
-    const { ptr } = this;
-    this.#part?.beforePin?.();
-    return pin(this.#leased(), ptr, this.#isDynamic() ? ptr + this.byteLength : -1);
+    return this.#held().pin(this.ptr, this.byteLength);
   }
 
   /** `release()`, at most once. Does nothing if it is dead, moved, borrowed or held only by views. */
   [Symbol.dispose](): void {
-    if (this.#flags & DISPOSED) return;
+    if (this.#isDisposed) return;
     if (!this.#releasePlain()) {
-      if (!this.#holdsReference()) return;
+      if (this.released || !this.#held().holdsReference()) return;
       this.#release(1, this[Symbol.dispose]);
     }
-    this.#flags |= DISPOSED;
+    this.#isDisposed = true;
   }
 
   toString(): string {
@@ -313,9 +268,10 @@ export class Tensor<D extends DType = DType> {
    */
   [SHARE](target: Owner, site: string | undefined): Tensor<D> {
     const { ptr, byteLength, label } = this;
-    const { id } = this.#leased();
-    checkTarget(this.#leased(), target);
-    if (this.#isDynamic()) throw invalid("a dynamic item ends at a reset, so it cannot be shared");
+    const tenure = this.#held();
+    const { id } = tenure.lease;
+    checkTarget(tenure.lease, target);
+    tenure.checkShareable();
     const lease = rentBy(
       target,
       (raw) => raw.share(id, target.slot, ptr, byteLength),
@@ -323,7 +279,7 @@ export class Tensor<D extends DType = DType> {
       label,
       site,
     );
-    return new Tensor(lease, this.#type, this.#shape?.slice(), this.#length);
+    return new Tensor(new Whole(lease), this.#type, this.#shape?.slice(), this.#length);
   }
 
   /**
@@ -331,9 +287,8 @@ export class Tensor<D extends DType = DType> {
    * @internal
    */
   [FOLLOW_TABLE](ptr: number, pageCount: number): void {
-    this.#flags |= PAGE_TABLE;
+    this.#ptr = ptr;
     this.#reshape(undefined, pageCount);
-    (this.#part as Part).offset = ptr;
   }
 
   /**
@@ -365,14 +320,14 @@ export class Tensor<D extends DType = DType> {
   }
 
   /**
-   * Makes this new tensor a dynamic item of its region, or returns `false`. Such items share one
-   * `Part`, whose `offset` is then not theirs.
+   * Makes this new tensor a dynamic item of its region, or returns `false`.
    * @internal
    */
   [RENT_ITEM_QUICKLY](region: Lease, bytes: number): boolean {
-    const ptr = quick.quickDynamic(region.owner.core.address, region.id, bytes);
+    const { core } = region.owner;
+    const ptr = quick.quickDynamic(core.address, region.id, bytes);
     this.#ptr = ptr;
-    this.#moveCount = FIXED;
+    this.#moveCount = core.host.moveCount;
     return ptr > 0;
   }
 
@@ -387,82 +342,44 @@ export class Tensor<D extends DType = DType> {
     return outcome !== Released.Nothing;
   }
 
-  #leased(): Lease {
-    if (this.#lease === undefined) {
+  /** Its tenure. A plain tensor is plain no more. */
+  #held(): Tenure {
+    if (this.#tenure === undefined) {
       const lease = new Lease(this.#plainId, this.#owner, noteFor(this.#plainLabel, undefined));
       lease.ended = this.#plainId === 0;
+      this.#tenure = new Whole(lease);
       this.#plainId = 0;
-      this.#lease = lease;
     }
-    return this.#lease;
+    return this.#tenure;
   }
 
   #reshape(shape: number[] | undefined, length: number): void {
     this.#shape = shape;
     this.#length = length;
     this.#moveCount = this.#slotVersion = -1;
-    this.#flags &= ~SHAPE_FROZEN;
-  }
-
-  #isDynamic(): boolean {
-    return this.#part?.references === BORROWED && this.#part.scope !== undefined;
-  }
-
-  #note(): Note | undefined {
-    return this.#part ? this.#part.note : this.#leased().note;
+    this.#isShapeFrozen = false;
   }
 
   #address(): number {
-    if (this.#moveCount === FIXED) return this.#ptr;
     const { moveCount } = this.#owner.core.host;
     if (this.#moveCount !== moveCount) {
-      const part = this.#part;
-      const start = part?.references === BORROWED ? 0 : addressOf(this.#leased());
-      this.#ptr = start + (part?.offset ?? 0);
+      this.#ptr = this.#held().address(this.#ptr);
       this.#moveCount = moveCount;
     }
     return this.#ptr;
   }
 
   #checkLive(): void {
-    if (this.released)
-      throw useAfterRelease("tensor", this.#leased(), this.#note(), this.#part?.scope);
+    if (this.released) this.#held().checkLive();
   }
 
-  #countedLease(method: string): Lease {
+  #counted(method: string): Counting {
     this.#checkLive();
-    if (this.#part?.references === BORROWED) {
-      const name = nameOf("tensor", this.label);
-      const lender =
-        this.#flags & PAGE_TABLE
-          ? "a paged cache"
-          : "a region or binding, which is moved and released whole";
-      throw invalid(`cannot ${method} ${name}: it is borrowed from ${lender}`);
-    }
-    return this.#leased();
-  }
-
-  #holdsReference(): boolean {
-    if (this.released) return false;
-    if (this.#part) return this.#part.references !== BORROWED;
-    const { viewReferences } = this.#leased();
-    return viewReferences === 0 || this.refCount > viewReferences;
+    return this.#held().counted(method);
   }
 
   #release(count: number, entry: Entry): void {
-    const part = this.#part;
     const site = this.#owner.core.site(entry);
-    const lease = this.#countedLease("release");
-    const held = count > 1 ? Math.min(part?.references ?? Infinity, this.refCount) : count;
-    if (count > held) {
-      const name = nameOf("tensor", this.label);
-      throw invalid(`cannot release ${count} references: ${name} has ${held}`);
-    }
-    release(lease, count, site);
-    if (part?.scope === undefined) return;
-    lease.viewReferences -= count;
-    part.references -= count;
-    part.scope.ended = part.references === 0;
-    part.scope.endSite = site;
+    this.#counted("release").release(count, site);
   }
 }

@@ -3,7 +3,7 @@ import { Limit } from "#glue";
 import type { TensorHeapError } from "../base/errors.js";
 import { poolDisposed, type Core, type Owner, type Watcher } from "../bridge/core.js";
 import { errorFor } from "../bridge/failures.js";
-import { Grants, type Grant } from "./grants.js";
+import { Grants, type Grant } from "../bridge/grants.js";
 import { outOfMemory } from "../bridge/out-of-memory.js";
 import type { Failure } from "../bridge/port.js";
 import { Ranking } from "../base/ranking.js";
@@ -19,8 +19,8 @@ export interface Wanted<G extends Grant> {
   /** Fails if no release could make room, and else returns the least heap that it needs. */
   readonly check: RentCall;
   /** Takes the room, or fails for now. */
-  readonly request: RentCall;
-  /** Takes up what `request` returned. */
+  readonly call: RentCall;
+  /** Takes up what `call` returned. */
   grant(id: number): G;
 }
 
@@ -168,7 +168,7 @@ class Queue implements Watcher {
 
   /** Returns why not, if there is no room. */
   #grant(waiter: Waiter): Failure | undefined {
-    const outcome = this.#core.gateway.attempt(waiter.wanted.request);
+    const outcome = this.#core.gateway.attempt(waiter.wanted.call);
     if (typeof outcome !== "number") return outcome;
     const grant = waiter.wanted.grant(outcome);
     this.#leave(waiter);

@@ -1,4 +1,4 @@
-import type { Owner } from "../bridge/core.js";
+import type { Owner } from "./core.js";
 import { Ranking } from "../base/ranking.js";
 
 /** What a waiter was given, such as a `Lease`. Its owner is expected to give it back some day. */

@@ -1,11 +1,9 @@
 export { plan } from "./buffers.js";
 export { planGraph } from "./graph.js";
 export type {
-  BufferId,
   Dimension,
   Graph,
   GraphOp,
-  GraphOptions,
   GraphTensor,
   Plan,
   PlanBuffer,

@@ -20,6 +20,9 @@ const LINTERS: Record<string, () => void> = {
   js() {
     const eslint = [at("node_modules/eslint/bin/eslint.js"), "--max-warnings=0"];
     check("ESLint", process.execPath, values.fix ? [...eslint, "--fix"] : eslint);
+    const dpdm = [at("node_modules/dpdm/lib/bin/dpdm.js"), "pkg-template/**/*.ts"];
+    const circlesOnly = ["--no-tree", "--no-warning", "--no-progress", "--exit-code=circular:1"];
+    check("Import circles", process.execPath, [...dpdm, ...circlesOnly]);
     const prettier = [at("node_modules/prettier/bin/prettier.cjs"), "--log-level=warn", "."];
     check("Prettier", process.execPath, [...prettier, values.fix ? "--write" : "--check"]);
   },

@@ -1,14 +1,22 @@
-// Runs the named suites, or all of them. `wasm` stands for each `wasm-…` suite.
+// Runs the named suites or groups of suites, by default the quick ones.
 import { main, say, Stop } from "./setup/commands.mjs";
 import { SUITES } from "./test/suites.js";
 
 const ALL = Object.keys(SUITES);
+/** These need no browser and no model. */
+const QUICK = ["cargo", "wasm-node", "js"];
+const GROUPS = new Map([
+  ["slow", ALL.filter((suite) => !QUICK.includes(suite))],
+  ["wasm", ALL.filter((suite) => suite.startsWith("wasm-"))],
+]);
 const IN_CI = !["", "0", "false"].includes(process.env.CI ?? "");
 
 function named(name: string): string[] {
   if (ALL.includes(name)) return [name];
-  if (name === "wasm") return ALL.filter((suite) => suite.startsWith("wasm-"));
-  throw new Stop(`There is no suite "${name}". Choose from: ${ALL.join(", ")}, wasm`);
+  const group = GROUPS.get(name);
+  if (group) return group;
+  const choices = [...ALL, ...GROUPS.keys()].join(", ");
+  throw new Stop(`There is no suite "${name}". Choose from: ${choices}`);
 }
 
 async function outcomeOf(name: string): Promise<{ verdict: string; notes: string[] }> {
@@ -25,7 +33,7 @@ async function outcomeOf(name: string): Promise<{ verdict: string; notes: string
 await main(async () => {
   const names = process.argv.slice(2);
   const summary: string[] = [];
-  for (const name of new Set(names.length > 0 ? names.flatMap(named) : ALL)) {
+  for (const name of new Set(names.length > 0 ? names.flatMap(named) : QUICK)) {
     say(`Suite ${name}`);
     const start = performance.now();
     const { verdict, notes } = await outcomeOf(name);

@@ -72,7 +72,7 @@ export async function startChromium(): Promise<Engine> {
   // Isolation gives the page its finest clock.
   const [browser, server] = [await launchChromium(), await serve({ isolated: true })];
   return {
-    name: `Chromium ${browser.version().split(".")[0]}`,
+    name: `Chromium ${/\d+/.exec(await browser.version())![0]}`,
     async run(job) {
       const page = await browser.newPage();
       await page.goto(`${server.url}/blank.html`);

@@ -31,11 +31,11 @@ export async function loadInChromium(way: PageWay, site: string, url: string): P
         return { ms: performance.now() - start, weightBytes: pool.stats().liveBytes };
       };
     })(${JSON.stringify(url)})`);
-    const devTools = await browser.newBrowserCDPSession();
+    const devTools = await browser.target().createCDPSession();
     const { processInfo } = await devTools.send("SystemInfo.getProcessInfo");
     const renderers = processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id);
     const bases = renderers.map((pid) => statusBytes(pid, "VmRSS"));
-    const loaded = await page.evaluate<Omit<Run, "addedBytes">>("load()");
+    const loaded = (await page.evaluate("load()")) as Omit<Run, "addedBytes">;
     const added = renderers.map((pid, index) => statusBytes(pid, "VmHWM") - bases[index]);
     return { ...loaded, addedBytes: Math.max(...added) };
   } finally {

@@ -1,7 +1,7 @@
 // One MiniLM request, again and again, in a cross-origin isolated page, where jax-js has workers.
 import { mkdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import type { Browser } from "playwright-core";
+import type { Browser, JSHandle } from "puppeteer-core";
 import { tensorheapJax } from "tensorheap/jax-js/plugin";
 import { build } from "vite";
 import { at } from "../../scripts/build/layout.js";
@@ -26,7 +26,7 @@ async function open(browser: Browser, url: string, pooled: boolean, rows: number
   });
   const page = await browser.newPage();
   await page.goto(`${url}/blank.html`);
-  const module = await page.evaluateHandle<typeof Page>(`import("/${name}/page.js")`);
+  const module = (await page.evaluateHandle(`import("/${name}/page.js")`)) as JSHandle<typeof Page>;
   const request = await module.evaluateHandle(({ load }, on) => load("/model", on), pooled);
   return () => request.evaluate((run, rows) => run(rows), rows);
 }

@@ -2,8 +2,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { chromium } from "playwright-core";
-import { CHROMIUM_FLAGS, chromiumPath } from "../../scripts/setup/browsers.mjs";
+import { launchChromium } from "../../tests/support/browsers.mjs";
 import type { Job, steps } from "./subject.js";
 
 type Steps = typeof steps;
@@ -71,15 +70,11 @@ export function startNode(script: string): Host {
 
 /** A profile keeps its caches on disk, as a user's does. Without one they would be in memory. */
 export async function startChromium(site: string, script: string, profile: string): Promise<Host> {
-  const args = [...CHROMIUM_FLAGS, "--js-flags=--expose-gc"];
-  const context = await chromium.launchPersistentContext(profile, {
-    executablePath: chromiumPath(),
-    args,
-  });
-  const [page] = context.pages();
+  const browser = await launchChromium({ args: ["--js-flags=--expose-gc"], userDataDir: profile });
+  const [page] = await browser.pages();
   await page.goto(`${site}/blank.html`);
   await page.evaluate(`import(${JSON.stringify(script)}).then(() => {})`);
-  const devTools = await context.browser()!.newBrowserCDPSession();
+  const devTools = await browser.target().createCDPSession();
   const { processInfo } = await devTools.send("SystemInfo.getProcessInfo");
   const pidsOf = (types: RegExp) =>
     processInfo.filter(({ type }) => types.test(type)).map(({ id }) => id);
@@ -89,6 +84,6 @@ export async function startChromium(site: string, script: string, profile: strin
     pids: () => pidsOf(/^renderer$/),
     otherPids: pidsOf(/browser|network|storage/i),
     settleMs: 5000,
-    close: () => context.close(),
+    close: () => browser.close(),
   };
 }

@@ -39,7 +39,7 @@ export interface Trace {
   events: Int32Array;
   /** The recording reached its limit, so later events are missing. */
   cutShort: boolean;
-  /** The file stops before the newline that would end a recording. */
+  /** The file stops inside a line, or between a rental's comment and its event. */
   cutOff: boolean;
 }
 
@@ -47,7 +47,7 @@ export interface Trace {
 export function missingEvents({ cutShort, cutOff }: Trace): string | undefined {
   if (cutShort) return "the recording reached its size limit, so later events are missing";
   if (!cutOff) return undefined;
-  return "the file looks cut off, as its last line has no newline, so later events may be missing";
+  return "the file looks cut off, so only the whole events before the cut were read";
 }
 
 /** Reads trace text. Anything doubtful is an `INVALID_ARGUMENT` that names the line. */
@@ -121,31 +121,25 @@ class TraceReader {
   }
 
   /**
-   * Reads a last line that has no newline. A recording always ends with one, but a typed trace need
-   * not, so a recording is refused only where the line does not parse or could mean two things.
+   * Reads a last line that has no newline. A recording always ends with one, so there the line is
+   * left out if it does not parse or could mean two things. In a typed trace it may be a slip.
    */
   unendedLine(line: string): void {
     const isRecording = this.#trace.version > 0;
     const [, start, digits = ""] = /^(f|a\s+\d+\s+\d+)\s+(\d+)$/i.exec(line) ?? [];
-    const longer = (start ? this.#numbersAfter(start) : []).map(String).find((number) => {
+    const mayGoOn = (start ? this.#numbersAfter(start) : []).map(String).some((number) => {
       return number !== digits && number.startsWith(digits);
     });
     try {
-      if (isRecording && longer)
-        throw new BadLine(
-          `${describe(line)} may be the start of ${describe(line + longer.slice(digits.length))}`,
-        );
-      if (`# ${VERSION_KEY}:`.startsWith(line) && this.#eventCount === 0) {
+      if (!isRecording && `# ${VERSION_KEY}:`.startsWith(line) && this.#eventCount === 0) {
         throw new BadLine("it holds no events");
       }
-      this.line(line);
+      if (!(isRecording && mayGoOn)) this.line(line);
     } catch (error) {
       if (!(error instanceof BadLine)) throw error;
-      const advice = "Delete that line to open the rest, or mend it and end it with a newline";
-      const verb = isRecording ? "is" : "may be";
-      throw new BadLine(`${error.message}. The file ${verb} cut off inside this line. ${advice}`);
+      if (!isRecording) throw new BadLine(`${error.message}. The file may be cut off in this line`);
     }
-    this.#trace.cutOff = (this.#trace.version > 0 || !!longer) && !this.#trace.cutShort;
+    this.#trace.cutOff = (this.#trace.version > 0 || mayGoOn) && !this.#trace.cutShort;
   }
 
   /** What could end a line that has this start: a live id, or a recording's known or next session. */
@@ -158,10 +152,7 @@ class TraceReader {
   }
 
   finish(): Trace {
-    if (this.#pending) {
-      const { id } = this.#pending;
-      throw invalid(`the file is cut off: it ends before rental ${id}, which it describes`);
-    }
+    if (this.#pending) this.#trace.cutOff = true;
     if (this.#eventCount === 0 && this.#trace.version === 0) {
       throw invalid("the file holds no events");
     }

@@ -1,6 +1,6 @@
 import { invalid } from "../base/errors.js";
 import { formatBytes } from "../base/text.js";
-import { MAX_TRACE_BYTES } from "../formats/trace.js";
+import { MAX_TRACE_BYTES, VERSION_KEY } from "../formats/trace.js";
 
 /** The largest trace, snapshot or plan that is opened. */
 export const MAX_FILE_BYTES = MAX_TRACE_BYTES;
@@ -30,6 +30,8 @@ export function decodeFile(bytes: Uint8Array, { formats, maxBytes }: Accepted): 
     text = decoder.decode(bytes, { stream: true });
     return text + decoder.decode();
   } catch {
+    // A recording's reader leaves out the unfinished line.
+    if (text?.startsWith(`# ${VERSION_KEY}:`)) return text;
     if (text !== undefined) throw invalid("the file is cut off inside a character");
     if (isBinary(bytes)) throw invalid(`this is a binary file, not ${formats}`);
     throw invalid(`the file is not UTF-8 text; if it is ${formats}, save it as UTF-8`);

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
-import { run, say } from "../setup/commands.mjs";
-import { buildEnv, WASM_TARGET } from "../setup/toolchain.mjs";
+import { run, runMeanwhile, say } from "../setup/commands.mjs";
+import { buildEnv, rustEnv, WASM_TARGET } from "../setup/toolchain.mjs";
 import { at } from "./layout.js";
 import { writeCrateNotices } from "./licences.js";
 import { step } from "./step.js";
@@ -13,18 +13,21 @@ const ALIASING = "-Cllvm-args=-capture-tracking-max-uses-to-explore=2000";
 
 /** Compiles the crate, and writes the modules and their glue to build/wasm/. */
 export async function buildWasm(): Promise<void> {
-  const env = buildEnv();
+  const env = rustEnv();
   const targetDir = at(env.CARGO_TARGET_DIR ?? "target");
   const compiled = at(targetDir, WASM_TARGET, "release/tensorheap.wasm");
   if (!existsSync(compiled)) say("Compiling the crate to WebAssembly");
   const target = [`--target=${WASM_TARGET}`, `--target-dir=${targetDir}`];
   const library = ["--lib", "--features=js", "--crate-type=cdylib"];
-  run("cargo", ["rustc", "--quiet", "--release", ...library, ...target, "--", ALIASING], { env });
+  const compile = ["rustc", "--quiet", "--release", ...library, ...target, "--", ALIASING];
+  // On a new machine wasm-bindgen is compiled too, on the cores that linking leaves idle.
+  const compiling = runMeanwhile("cargo", compile, { env });
+  const [, withBindgen] = await Promise.all([compiling, Promise.resolve().then(buildEnv)]);
 
   const sources = [compiled, "scripts/build/wasm.ts", "scripts/build/split-wasm.ts"];
   await step("Generating the glue", sources, ["build/wasm"], async () => {
     const glue = ["--target=web", "--omit-default-module-path", "--out-dir=build/wasm"];
-    run("wasm-bindgen", [...glue, "--remove-producers-section", compiled], { env });
+    run("wasm-bindgen", [...glue, "--remove-producers-section", compiled], { env: withBindgen });
     // Loading Binaryen takes a second, which a build with nothing to do should not pay.
     const { splitWasm } = await import("./split-wasm.js");
     splitWasm();

@@ -1,7 +1,6 @@
 // Browsers are the one thing that set-up cannot put in the cache: it finds them, or says what to install.
 import { existsSync } from "node:fs";
 import { which } from "./commands.mjs";
-import { geckodriver } from "./toolchain.mjs";
 
 /**
  * @param {string} setting An environment variable that overrides the search.
@@ -35,8 +34,7 @@ export function browserMissing(browser) {
     const found = which("WebKitWebDriver") && which("Xvfb");
     return !found && "install WebKitGTK's driver and Xvfb (Debian: webkit2gtk-driver, xvfb)";
   }
-  if (!firefoxPath()) return "install Firefox (Debian: firefox-esr), or set FIREFOX to its path";
-  return !geckodriver() && "install geckodriver, or micromamba or pixi to have it fetched";
+  return !firefoxPath() && "install Firefox (Debian: firefox-esr), or set FIREFOX to its path";
 }
 
 /** Tests talk to the loopback interface only. */
@@ -47,6 +45,8 @@ export const CHROMIUM_FLAGS = [
   "--disable-background-networking",
   "--disable-component-update",
   "--disable-sync",
+  // Chromium refuses to start its sandbox as root.
+  ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
 ];
 
 export const FIREFOX_PREFS = {

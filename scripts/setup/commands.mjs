@@ -1,5 +1,6 @@
 // Finding and running programs. Like all of this folder, it works before anything is installed.
-import { spawnSync } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
 import { accessSync, constants, statSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -31,7 +32,8 @@ export async function main(body) {
  * @param {string} message
  */
 export function say(message) {
-  console.error(`» ${message}`);
+  // A download's progress bar may be on this line.
+  console.error(`${process.stderr.isTTY ? "\r\x1b[K" : ""}» ${message}`);
 }
 
 /**
@@ -92,6 +94,18 @@ export function attempt(program, args, where = {}) {
  */
 export function run(program, args, where = {}) {
   if (!attempt(program, args, where)) throw new Stop(`Failed: ${program} ${args.join(" ")}`);
+}
+
+/**
+ * Like `run`, but the program goes on while the script does other things, blocking ones too.
+ * @param {string} program
+ * @param {string[]} args
+ * @param {Where} where
+ */
+export async function runMeanwhile(program, args, where = {}) {
+  const child = spawn(program, args, { cwd: ROOT, ...where, stdio: ["ignore", 2, 2] });
+  const [status] = await once(child, "exit");
+  if (status !== 0) throw new Stop(`Failed: ${program} ${args.join(" ")}`);
 }
 
 /**

@@ -1,5 +1,6 @@
 // Each tool comes from PATH, else from the cache, else is installed, else is asked of the user.
-import { existsSync, readFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cached, installOnce } from "./cache.mjs";
 import { ask, attempt, ROOT, say, Stop, which, withPath } from "./commands.mjs";
@@ -13,6 +14,7 @@ const CURRENT_NODE_MAJOR = 26;
 const manifest = readFileSync(join(ROOT, "Cargo.toml"), "utf8");
 const OLDEST_RUST = String(/^rust-version = "(.+)"/m.exec(manifest)?.[1]);
 export const BINDGEN_VERSION = String(/^wasm-bindgen = .*"=([\d.]+)"/m.exec(manifest)?.[1]);
+const BINDGEN_TOOL = `wasm-bindgen-${BINDGEN_VERSION}`;
 
 /**
  * @param {string} tool
@@ -44,15 +46,20 @@ function fromConda(tool, program, specs) {
  * @param {string[]} crate
  */
 function fromCrates(tool, program, crate) {
-  const env = { ...rustEnv(), CARGO_PROFILE_DEV_DEBUG: "false" };
+  const env = { ...rustEnv(), CARGO_PROFILE_DEV_DEBUG: "false", CARGO_PROFILE_DEV_OPT_LEVEL: "0" };
   return installOnce(tool, program, (folder) => {
-    say(`Compiling ${tool} into ${folder} (once; it takes a few minutes)`);
-    const args = [...crate, "--debug", "--root", folder];
-    const options = { env: withPath(env, join(folder, "bin")) };
-    if (attempt("cargo", ["install", "--locked", ...args], options)) return true;
-    // A mirror of the registry may lack a version that the tool's lock file names.
-    say(`Trying ${tool} again, with the versions of its dependencies that the registry has`);
-    return attempt("cargo", ["install", ...args], options);
+    say(`Compiling ${tool} into ${folder} (once)`);
+    const scratch = join(folder, "target");
+    const args = [...crate, "--quiet", "--debug", `--target-dir=${scratch}`, "--root", folder];
+    const options = { env: withPath({ ...env, CARGO_INCREMENTAL: "0" }, join(folder, "bin")) };
+    let installed = attempt("cargo", ["install", "--locked", ...args], options);
+    if (!installed) {
+      // A mirror of the registry may lack a version that the tool's lock file names.
+      say(`Trying ${tool} again, with the versions of its dependencies that the registry has`);
+      installed = attempt("cargo", ["install", ...args], options);
+    }
+    rmSync(scratch, { recursive: true, force: true });
+    return installed;
   });
 }
 
@@ -102,17 +109,45 @@ export function rustEnv() {
   );
 }
 
-/** @returns {Env} `rustEnv()`, with the wasm-bindgen CLI of the crate's own version. */
-export function buildEnv() {
-  const env = rustEnv();
-  if (ask("wasm-bindgen", ["--version"], { env })?.split(" ")[1] === BINDGEN_VERSION) return env;
-  const crate = ["wasm-bindgen-cli", "--version", BINDGEN_VERSION];
-  const path = fromCrates(`wasm-bindgen-${BINDGEN_VERSION}`, "wasm-bindgen", crate);
+/** @param {Env} env */
+function hasBindgen(env) {
+  return ask("wasm-bindgen", ["--version"], { env })?.split(" ")[1] === BINDGEN_VERSION;
+}
+
+/**
+ * @param {Env} env
+ * @param {string | undefined} path
+ */
+function withBindgen(env, path) {
   if (path) return withPath(env, dirname(path));
   throw new Stop(
     `Building tensorheap needs wasm-bindgen ${BINDGEN_VERSION}, which did not compile (see above; ` +
-      `cargo needs a C compiler and the network). Install it with: cargo install --locked ${crate.join(" ")}`,
+      "cargo needs a C compiler and the network). Install it with: " +
+      `cargo install --locked wasm-bindgen-cli --version ${BINDGEN_VERSION}`,
   );
+}
+
+/** @returns {string | undefined} The path of scripts/glue's `wasm-bindgen`, unless it failed. */
+export function glueDriver() {
+  const source = readFileSync(join(ROOT, "scripts/glue/src/main.rs"));
+  const revision = createHash("sha256").update(source).digest("hex").slice(0, 8);
+  return fromCrates(`glue-${BINDGEN_VERSION}-${revision}`, "wasm-bindgen", ["--path=scripts/glue"]);
+}
+
+/** @returns {Env} `rustEnv()`, with a `wasm-bindgen` of the crate's own version. */
+export function buildEnv() {
+  const env = rustEnv();
+  if (hasBindgen(env)) return env;
+  return withBindgen(env, cached(BINDGEN_TOOL, "wasm-bindgen") ?? glueDriver());
+}
+
+/** @returns {Env} `rustEnv()`, with all of wasm-bindgen's programs. wasm-pack needs its test runner. */
+export function wasmTestEnv() {
+  const env = rustEnv();
+  if (hasBindgen(env)) return env;
+  // Its only default feature is TLS, and it talks to no other machine.
+  const crate = ["wasm-bindgen-cli", "--version", BINDGEN_VERSION, "--no-default-features"];
+  return withBindgen(env, fromCrates(BINDGEN_TOOL, "wasm-bindgen", crate));
 }
 
 /** @returns {string} The path of wasm-pack. */

@@ -11,12 +11,12 @@ import * as browsers from "../setup/browsers.mjs";
 import { attempt, ROOT, run, Stop, which, withPath, type Env } from "../setup/commands.mjs";
 import { installPackages } from "../setup/packages.mjs";
 import {
-  buildEnv,
   currentNode,
   geckodriver,
   otherRuntime,
   rustEnv,
   wasmPack,
+  wasmTestEnv,
 } from "../setup/toolchain.mjs";
 
 /** Throws `Stop` if a test fails. Returns why each test that could not run did not. */
@@ -34,7 +34,7 @@ async function rustTests(program: string, args: string[], env: Env): Promise<str
 }
 
 function wasmTests(args: string[], settings: Env = {}, targets: string[] = []): Promise<string[]> {
-  const env = withPath({ ...buildEnv(), ...settings }, dirname(process.execPath));
+  const env = withPath({ ...wasmTestEnv(), ...settings }, dirname(process.execPath));
   env.WASM_BINDGEN_TEST_TIMEOUT ??= "300";
   const command = ["test", "--mode=no-install", ...args, "--", "--features=global", ...targets];
   return rustTests(wasmPack(), command, env);
@@ -79,7 +79,6 @@ const ALIKE_ON_EVERY_NODE = ["cli-plan", "footprint", "formats-*", "graph*", "pl
 function installForEndToEnd(): void {
   for (const lock of projectFiles("*/**/package-lock.json")) installPackages(at(dirname(lock)));
   currentNode();
-  geckodriver();
   otherRuntime("bun");
 }
 
@@ -94,19 +93,16 @@ export const SUITES: Record<string, Suite> = {
     const driver = which("chromedriver");
     const missing = browsers.browserMissing("chromium");
     if (missing || !driver) return [missing || "install ChromeDriver (Debian: chromium-driver)"];
-    // Chromium refuses to start its sandbox as root.
-    const args = [
-      ...browsers.CHROMIUM_FLAGS,
-      ...(process.getuid?.() === 0 ? ["--no-sandbox"] : []),
-    ];
     return wasmTestsInBrowser(["--chrome", `--chromedriver=${driver}`], {
-      "goog:chromeOptions": { binary: browsers.chromiumPath(), args },
+      "goog:chromeOptions": { binary: browsers.chromiumPath(), args: browsers.CHROMIUM_FLAGS },
     });
   },
   async "wasm-firefox"() {
     const missing = browsers.browserMissing("firefox");
     if (missing) return [missing];
-    return wasmTestsInBrowser(["--firefox", `--geckodriver=${geckodriver()}`], {
+    const driver = geckodriver();
+    if (!driver) return ["install geckodriver, or micromamba or pixi to have it fetched"];
+    return wasmTestsInBrowser(["--firefox", `--geckodriver=${driver}`], {
       "moz:firefoxOptions": { binary: browsers.firefoxPath(), prefs: browsers.FIREFOX_PREFS },
     });
   },
@@ -116,10 +112,7 @@ export const SUITES: Record<string, Suite> = {
     if (!node) return ["install micromamba or pixi, to have a current Node fetched"];
     return nodeTests(node, "js", ALIKE_ON_EVERY_NODE);
   },
-  browser() {
-    geckodriver();
-    return nodeTests(process.execPath, "browser");
-  },
+  browser: () => nodeTests(process.execPath, "browser"),
   e2e() {
     installForEndToEnd();
     return nodeTests(process.execPath, "e2e");

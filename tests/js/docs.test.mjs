@@ -1,22 +1,30 @@
 // The manual's examples: `js` blocks run, and `ts` blocks are excerpts of code that other tests run.
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import * as fs from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { test } from "node:test";
+import { after, test } from "node:test";
 import { globbySync } from "globby";
 import { marked } from "marked";
 import { ROOT } from "../support/toolchain.mjs";
 
 const find = (...patterns) =>
   globbySync(patterns, { cwd: ROOT, gitignore: true, ignore: ["**/node_modules", "**/target"] });
-const read = (file) => readFileSync(join(ROOT, file), "utf8");
+const read = (file) => fs.readFileSync(join(ROOT, file), "utf8");
 /** An excerpt from inside a function is shown without that function's indentation. */
 const unindented = (code) => code.replace(/^[ \t]+|\r/gm, "").trim();
 
 const sources = find("{examples,tests}/**/*.{ts,mts,cts,js,mjs,cjs,html}").map((file) =>
   unindented(read(file)),
 );
+
+/** A reader's project: it has the package and the libraries, and none of the repository's files. */
+const project = fs.mkdtempSync(join(tmpdir(), "tensorheap-docs-"));
+after(() => fs.rmSync(project, { recursive: true }));
+fs.mkdirSync(join(project, "app/node_modules"), { recursive: true });
+fs.symlinkSync(join(ROOT, "node_modules"), join(project, "node_modules"), "junction");
+fs.symlinkSync(ROOT, join(project, "app/node_modules/tensorheap"), "junction");
 
 for (const page of find("README.md", "docs/*.md").sort()) {
   const tokens = [];
@@ -26,8 +34,10 @@ for (const page of find("README.md", "docs/*.md").sort()) {
 
   for (const [index, { text }] of blocks("js", "javascript", "mjs").entries()) {
     test(`${page}: js example ${index + 1} runs`, () => {
-      const options = { cwd: ROOT, input: text, encoding: "utf8", timeout: 120_000 };
-      const { status, stderr } = spawnSync(process.execPath, ["--input-type=module"], options);
+      const cwd = fs.mkdtempSync(join(project, "app/example-"));
+      fs.writeFileSync(join(cwd, "example.mjs"), text);
+      const options = { cwd, encoding: "utf8", timeout: 120_000 };
+      const { status, stderr } = spawnSync(process.execPath, ["example.mjs"], options);
       assert.equal(status, 0, `${text}\n\n${stderr}`);
     });
   }
@@ -43,7 +53,7 @@ for (const page of find("README.md", "docs/*.md").sort()) {
     const broken = tokens
       .filter(({ type, href }) => ["link", "image"].includes(type) && !/^(\w+:|#)/.test(href))
       .map(({ href }) => href.split("#")[0])
-      .filter((path) => !existsSync(join(ROOT, dirname(page), path)));
+      .filter((path) => !fs.existsSync(join(ROOT, dirname(page), path)));
     assert.deepEqual(broken, []);
   });
 }

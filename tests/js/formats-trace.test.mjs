@@ -70,7 +70,7 @@ test("a trace reads the same however it was saved", () => {
   }
 });
 
-test("a recording that is cut inside a line says so, and never frees or blames wrongly", () => {
+test("a recording that is cut inside an event opens the whole ones before it, and says so", () => {
   const writer = new TraceWriter(2 ** 20);
   writer.session(12, "é");
   for (let id = 0; id < 103; id++) writer.rent(64, 12, id === 5 ? { label: "é" } : {});
@@ -79,15 +79,11 @@ test("a recording that is cut inside a line says so, and never frees or blames w
   const bytes = Buffer.from(writer.text());
   const whole = parseTrace(writer.text());
   assert.equal(missingEvents(whole), undefined);
-  for (let length = 1; length < bytes.length; length++) {
-    if (bytes[length - 1] === 10) continue;
-    let trace;
-    try {
-      ({ trace } = readMemoryFile(bytes.subarray(0, length)));
-    } catch (error) {
-      assert.match(error.message, /cut off/, `at ${length}`);
-      continue;
-    }
+  for (let length = bytes.indexOf("\n"); length < bytes.length; length++) {
+    const start = bytes.subarray(0, length);
+    if (/^[^#].*\n$|^# [st].*\n$/.test(/.*\n?$/.exec(start)[0])) continue;
+    const { trace } = readMemoryFile(start);
+    assert.ok(trace.events.length >= (String(start).match(/^[afs].*\n/gm)?.length ?? 0));
     assert.match(missingEvents(trace), /cut off/, `at ${length}`);
     assert.deepEqual(trace.events, whole.events.subarray(0, trace.events.length));
     assert.deepEqual(trace.rentals, whole.rentals.slice(0, trace.rentals.length), `at ${length}`);
@@ -114,7 +110,6 @@ test("a bad trace is refused, with its line and its cause", () => {
     ["a 0 1 0\na 0 1 0", /^line 2: id 0 is rented again/],
     ["a 0 1 0\nf 0\nf 0", /^line 3: id 0 is freed, but it is not live/],
     ['# rental 1: {"label":"x"}\na 0 1 0', /^line 2: .*describes rental 1, not 0/],
-    ['s\n# rental 0: {"label":"x"}', /ends before rental 0/],
     ['# rental 0: {"alignment":96}\na 0 1 0', /96 is not a valid alignment/],
     ['# rental 0: {"Guard":true}\na 0 1 0', /unknown field "Guard"/],
     ['# rental 0: {"label":"x\na 0 1 0', /expected a JSON object/],

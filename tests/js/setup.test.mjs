@@ -89,9 +89,18 @@ test("a wasm-bindgen of another version is passed over", (t) => {
   tools["wasm-bindgen"] = `echo wasm-bindgen ${BINDGEN_VERSION}0`;
   const { find, cache, calls } = machine(t, tools, { hasTarget: true });
   const expected = join(cache, `wasm-bindgen-${BINDGEN_VERSION}/bin/wasm-bindgen`);
+  assert.equal(find("wasmTestEnv", "wasm-bindgen").stdout, expected);
   assert.equal(find("buildEnv", "wasm-bindgen").stdout, expected);
   assert.equal(calls("cargo install").length, 1);
-  assert.match(calls("cargo install")[0], / --locked /);
+  assert.match(calls("cargo install")[0], / --locked wasm-bindgen-cli /);
+});
+
+test("a build alone compiles the small driver, quietly and once", (t) => {
+  const tools = { rustc: rustc("1.95.0"), cargo: installs("--root", "wasm-bindgen") };
+  const { find, cache, calls } = machine(t, tools, { hasTarget: true });
+  for (const _ of [1, 2]) assert.ok(find("buildEnv", "wasm-bindgen").stdout.startsWith(cache));
+  assert.equal(calls("cargo install").length, 1);
+  assert.match(calls("cargo install")[0], / --locked --path=scripts\/glue --quiet /);
 });
 
 test("a tool is still installed where the registry lacks a version of its lock file", (t) => {

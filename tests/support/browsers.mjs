@@ -6,35 +6,57 @@
 //     });
 //   }
 //
-// In CI, `npm test` fails on any skip.
-import { chromium } from "playwright-core";
-import { browserMissing, CHROMIUM_FLAGS, chromiumPath } from "../../scripts/setup/browsers.mjs";
+// In CI, any skip fails.
+import puppeteer from "puppeteer-core";
+import * as browsers from "../../scripts/setup/browsers.mjs";
 import { serve } from "./server.mjs";
-import { evaluateInFirefox, evaluateInWebKit } from "./webdriver.mjs";
+import { evaluateInWebKit } from "./webkit.mjs";
 
-export { browserMissing };
+export const { browserMissing } = browsers;
 export const BROWSERS = ["chromium", "firefox"];
 /** For the pool and the planner, which are also tested on JavaScriptCore. */
 export const ALL_ENGINES = [...BROWSERS, "webkit"];
 
-/** Starts a headless Chromium, as a Playwright `Browser` for the caller to close. */
-export function launchChromium({ args = [], ...options } = {}) {
-  const missing = browserMissing("chromium");
+/** One call into a page may run a whole test or benchmark, on a busy machine. */
+const TIMEOUTS = { timeout: 120_000, protocolTimeout: 900_000 };
+
+function launch(name, options) {
+  const missing = browserMissing(name);
   if (missing) throw new Error(missing);
-  const executablePath = chromiumPath();
-  return chromium.launch({ executablePath, args: [...CHROMIUM_FLAGS, ...args], ...options });
+  return puppeteer.launch({ ...TIMEOUTS, ...options });
 }
 
-async function evaluateInChromium(url, fn, argument) {
-  const browser = await launchChromium();
+/**
+ * Starts a headless Chromium, as a Puppeteer `Browser` for the caller to close. Its profile is on
+ * disk, as a user's is, and is removed at the end unless `userDataDir` names it.
+ * @param {import("puppeteer-core").LaunchOptions} options
+ */
+export function launchChromium({ args = [], ...options } = {}) {
+  const flags = [...browsers.CHROMIUM_FLAGS, ...args];
+  return launch("chromium", { executablePath: browsers.chromiumPath(), args: flags, ...options });
+}
+
+/** The same for Firefox, with preferences beside those of all tests. */
+export function launchFirefox(preferences = {}) {
+  return launch("firefox", {
+    browser: "firefox",
+    executablePath: browsers.firefoxPath(),
+    extraPrefsFirefox: { ...browsers.FIREFOX_PREFS, ...preferences },
+  });
+}
+
+const evaluateIn = (start) => async (url, fn, argument) => {
+  const browser = await start();
   try {
     const page = await browser.newPage();
-    await page.goto(url);
-    return await page.evaluate(fn, argument);
+    await page.goto(url, { timeout: TIMEOUTS.timeout });
+    // In Firefox, only the page's own scripts see its import map.
+    const source = `(${fn})(${JSON.stringify(argument)})`;
+    return await page.evaluate((script) => window.eval(script), source);
   } finally {
     await browser.close();
   }
-}
+};
 
 /** Runs in the page. Both ways, values travel as JSON, so that the browsers agree. */
 async function callModule({ module, args }) {
@@ -54,8 +76,8 @@ async function callModule({ module, args }) {
  */
 export async function runInPage(module, { browser = "chromium", args = [], ...serving } = {}) {
   const evaluate = {
-    chromium: evaluateInChromium,
-    firefox: evaluateInFirefox,
+    chromium: evaluateIn(launchChromium),
+    firefox: evaluateIn(launchFirefox),
     webkit: evaluateInWebKit,
   }[browser];
   const server = await serve(serving);

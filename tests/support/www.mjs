@@ -1,13 +1,11 @@
-// The site, and a user's hands in Chromium and Firefox. Playwright cannot drive a stock Firefox,
-// so these tests use Puppeteer for both.
+// The site, and a user's hands in Chromium and Firefox.
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, describe } from "node:test";
-import puppeteer from "puppeteer-core";
 import { build, createServer } from "vite";
-import * as browsers from "../../scripts/setup/browsers.mjs";
+import { browserMissing, launchChromium, launchFirefox } from "./browsers.mjs";
 import { serve } from "./server.mjs";
 import { ROOT } from "./toolchain.mjs";
 
@@ -42,24 +40,16 @@ export async function serveDevSite() {
  * a page alive for Back, which would hide a page that cannot restore itself.
  */
 export function launch(name) {
-  if (name === "firefox") {
-    const extraPrefsFirefox = {
-      ...browsers.FIREFOX_PREFS,
-      "layout.css.prefers-color-scheme.content-override": 0,
-      "browser.sessionhistory.max_total_viewers": 0,
-      // Starting a process for each tab would take longer than most tests.
-      "dom.ipc.processPrelaunch.enabled": false,
-      "dom.ipc.keepProcessesAlive.web": 1,
-      "dom.ipc.processCount": 1,
-      "fission.webContentIsolationStrategy": 0,
-    };
-    const executablePath = browsers.firefoxPath();
-    return puppeteer.launch({ browser: name, executablePath, extraPrefsFirefox });
-  }
-  const args = [...browsers.CHROMIUM_FLAGS, "--disable-back-forward-cache"];
-  // Chromium refuses to start its sandbox as root.
-  if (process.getuid?.() === 0) args.push("--no-sandbox");
-  return puppeteer.launch({ executablePath: browsers.chromiumPath(), args });
+  if (name === "chromium") return launchChromium({ args: ["--disable-back-forward-cache"] });
+  return launchFirefox({
+    "layout.css.prefers-color-scheme.content-override": 0,
+    "browser.sessionhistory.max_total_viewers": 0,
+    // Starting a process for each tab would take longer than most tests.
+    "dom.ipc.processPrelaunch.enabled": false,
+    "dom.ipc.keepProcessesAlive.web": 1,
+    "dom.ipc.processCount": 1,
+    "fission.webContentIsolationStrategy": 0,
+  });
 }
 
 /**
@@ -68,7 +58,7 @@ export function launch(name) {
  */
 export function inEachBrowser(title, define) {
   for (const name of ["chromium", "firefox"]) {
-    describe(`${title} in ${name}`, { skip: browsers.browserMissing(name) }, () => {
+    describe(`${title} in ${name}`, { skip: browserMissing(name) }, () => {
       let browser;
       before(async () => (browser = await launch(name)));
       after(() => browser?.close());

@@ -162,11 +162,9 @@ export function viewerTests({ site, viewer }) {
     await pick(page, join(ROOT, "docs/images/viewer.png"));
     assert.match(await textOf(page, "#error"), /viewer.png: .*not a trace/);
     const recording = "# tensorheap-trace: 1\na 10 64 0\na 102 64 0\n";
-    await drop(page, "cut.trace", `${recording}f 10`);
-    assert.match(await textOf(page, "#error"), /line 4: .*cut off inside this line/);
     assert.equal(await textOf(page, "h1"), "rten-minilm.trace");
 
-    await drop(page, "cut.trace", `${recording}f 102`);
+    await drop(page, "cut.trace", `${recording}# rental 103: {"label":"kv"}\na 103 6`);
     assert.match(await textOf(page, "#warning"), /looks cut off/);
     await drop(page, "empty.trace", "# tensorheap-trace: 1\n");
     assert.deepEqual(await textsOf(page, ".message"), []);

@@ -1,11 +1,9 @@
-// Playwright drives only its own patched Firefox and WebKit, so this speaks WebDriver to the user's.
+// Puppeteer cannot drive WebKit, so this sends its driver the four commands that `runInPage` needs.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { createInterface } from "node:readline";
 import { setTimeout } from "node:timers/promises";
-import { FIREFOX_PREFS, firefoxPath } from "../../scripts/setup/browsers.mjs";
-import { geckodriver } from "../../scripts/setup/toolchain.mjs";
 
 /** Runs a program for as long as `use(child)` takes, and fails if the program ends first. */
 async function whileRunning(program, args, env, use) {
@@ -32,7 +30,7 @@ function printed(child, pattern) {
   });
 }
 
-async function evaluate(driverUrl, capabilities, url, fn, argument) {
+async function evaluate(driverUrl, url, fn, argument) {
   const send = async (method, path, body) => {
     const headers = { "Content-Type": "application/json" };
     const response = await fetch(driverUrl + path, { method, headers, body: JSON.stringify(body) });
@@ -40,7 +38,7 @@ async function evaluate(driverUrl, capabilities, url, fn, argument) {
     if (!response.ok) throw new Error(`WebDriver: ${value.error}: ${value.message}`);
     return value;
   };
-  const alwaysMatch = { timeouts: { script: 280_000 }, ...capabilities };
+  const alwaysMatch = { timeouts: { script: 280_000 } };
   const { sessionId } = await send("POST", "/session", { capabilities: { alwaysMatch } });
   const session = `/session/${sessionId}`;
   try {
@@ -54,16 +52,6 @@ async function evaluate(driverUrl, capabilities, url, fn, argument) {
   }
 }
 
-/** Opens `url` in a new headless Firefox, and returns what `fn(argument)` resolves to there. */
-export function evaluateInFirefox(url, fn, argument) {
-  const options = { binary: firefoxPath(), args: ["-headless"], prefs: FIREFOX_PREFS };
-  const flags = ["--port=0", "--websocket-port=0"];
-  return whileRunning(geckodriver(), flags, process.env, async (driver) => {
-    const address = await printed(driver, /Listening on (\S+)/);
-    return evaluate(`http://${address}`, { "moz:firefoxOptions": options }, url, fn, argument);
-  });
-}
-
 async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -72,7 +60,10 @@ async function freePort() {
   return port;
 }
 
-/** The same in WebKitGTK, which has no headless mode, and whose driver prints nothing when ready. */
+/**
+ * Opens `url` in a new WebKitGTK, and returns what `fn(argument)` resolves to there. It has no
+ * headless mode, and its driver prints nothing when ready.
+ */
 export function evaluateInWebKit(url, fn, argument, isolated) {
   return whileRunning("Xvfb", ["-displayfd", "1", "-nolisten", "tcp"], process.env, async (x) => {
     const env = { ...process.env, DISPLAY: `:${await printed(x, /(\d+)/)}`, GDK_BACKEND: "x11" };
@@ -83,7 +74,7 @@ export function evaluateInWebKit(url, fn, argument, isolated) {
     return whileRunning("WebKitWebDriver", [`--port=${port}`], env, async (driver) => {
       const isUp = () => fetch(`${driverUrl}/status`).catch(() => false);
       while (driver.exitCode === null && !(await isUp())) await setTimeout(50);
-      return evaluate(driverUrl, {}, url, fn, argument);
+      return evaluate(driverUrl, url, fn, argument);
     });
   });
 }

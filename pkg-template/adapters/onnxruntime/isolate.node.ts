@@ -1,5 +1,5 @@
 /** Starts a model's process. A worker thread would leave most of its memory in ours. */
-import { fork } from "node:child_process";
+import { fork, type ChildProcess } from "node:child_process";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -28,25 +28,38 @@ export function locateOrt(url: string | URL | undefined): string | undefined {
   }
 }
 
+function startProcess(descriptors: number[]): ChildProcess {
+  try {
+    return fork(join(__dirname, "onnxruntime-worker.cjs"), [String(process.pid)], {
+      // The app's own flags, such as --inspect or --eval, are not meant for it.
+      execArgv: [],
+      serialization: "advanced",
+      stdio: [...STDIO, ...descriptors],
+    });
+  } catch (cause) {
+    const message = `the model's process could not be started: ${(cause as Error).message}`;
+    throw new TensorHeapError("WORKER_FAILED", message, { cause });
+  }
+}
+
 export function startIsolate(
   _ortUrl: string | undefined,
   handles: Handle[],
   { onReply, onDeath }: Listener,
 ): Isolate {
   const files = handles as Exclude<Handle, Blob>[];
-  const child = fork(join(__dirname, "onnxruntime-worker.cjs"), {
-    // The app's own flags, such as --inspect or --eval, are not meant for it.
-    execArgv: [],
-    serialization: "advanced",
-    stdio: [...STDIO, ...files.map(({ descriptor }) => descriptor)],
-  });
+  const child = startProcess(files.map(({ descriptor }) => descriptor));
+  // Node reports some failures of a fork by an event, and leaves a child that has no id.
+  const hasStarted = child.pid !== undefined;
   /** Only while an answer is due does it keep our process alive. */
   const setAwaited = (isAwaited: boolean): void => {
     for (const handle of [child, child.channel]) handle?.[isAwaited ? "ref" : "unref"]();
   };
-  child.on("message", (reply: Reply) => {
+  child.on("message", (message: { tensorheap?: Reply } | null) => {
+    // Others write to this line too, such as Node itself under --watch.
+    if (!message?.tensorheap) return;
     setAwaited(false);
-    onReply(reply);
+    onReply(message.tensorheap);
   });
   const gone = new Promise<string>((resolve) => {
     child.on("error", ({ message }) => resolve(message));
@@ -57,11 +70,14 @@ export function startIsolate(
   return {
     handles: files.map((file, index) => ({ ...file, descriptor: STDIO.length + index })),
     send(command) {
+      if (!hasStarted) return;
       // If the line is broken, the process has ended, and its exit says why.
       child.send(command, () => {});
       setAwaited(true);
     },
     stop() {
+      // Without an id, the signal would go to the app's whole process group.
+      if (!hasStarted) return gone;
       child.ref();
       child.removeAllListeners("message").kill("SIGKILL");
       return gone;

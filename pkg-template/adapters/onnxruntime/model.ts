@@ -161,6 +161,11 @@ class IsolatedModel implements Model {
  * gives it a budget, and lets `release()` return its memory to the system.
  */
 export async function openModel(source: ModelSource, options?: ModelOptions): Promise<Model> {
+  if (Object(source).InferenceSession) {
+    throw invalid(
+      "openModel does not take onnxruntime-web, since its worker imports its own: call openModel(source, options)",
+    );
+  }
   const { maxBytes, wasm, ortUrl, ...rest } = checkedFields(options, "options");
   if (ortUrl !== undefined && !isLocation(ortUrl)) {
     throw invalid(`ortUrl must be a string or a URL; got ${describe(ortUrl)}`);

@@ -7,6 +7,7 @@ import type { Failure, LoadCommand, Command, Results, RunCommand } from "./proto
 import { reopen } from "../../io/storage.js";
 import { buffersOf, packOutputs, unpack } from "./tensors.js";
 import type { ModelTensor, Ort } from "./types.js";
+import { checkVersion } from "./version.js";
 
 interface Session {
   readonly inputNames: readonly string[];
@@ -34,6 +35,7 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     const files = command.files.map(({ name, handle }) => reopen(name, handle));
     const pieces = command.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
     ort = await importOrt(command.ortUrl);
+    checkVersion(ort);
     Object.assign(ort.env.wasm, command.wasm);
     const layout = { ...command.layout, pieces };
     session = await loadSession(ort, { model, layout, sessionOptions, signal: budget.ranOut });

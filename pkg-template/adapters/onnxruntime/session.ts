@@ -3,6 +3,7 @@ import { describe } from "../../base/text.js";
 import { loadSession } from "./load.js";
 import { checkedSettings, prepare } from "./prepare.js";
 import type { LoadOptions, ModelSource, Ort } from "./types.js";
+import { checkVersion } from "./version.js";
 
 /**
  * Like `ort.InferenceSession.create`, but holds the weights once while it loads, not three times.
@@ -16,6 +17,7 @@ export async function createSession<Session extends { release(): Promise<void> }
   if (typeof ort?.InferenceSession?.create !== "function") {
     throw invalid(`the first argument must be the module onnxruntime-web; got ${describe(ort)}`);
   }
+  checkVersion(ort);
   const settings = checkedSettings(options);
   const { signal, sessionOptions } = settings;
   if (sessionOptions.maxBytes !== undefined) {

@@ -8,6 +8,7 @@ export interface WasmSettings {
 }
 
 export interface Env {
+  version?: string;
   backends: { onnx?: { wasm?: WasmSettings; versions?: { web?: string } } };
   fetch(url: string | URL, init?: RequestInit): Promise<Response>;
   cacheKey: string;

@@ -1,6 +1,8 @@
 import { TensorHeapError } from "../../base/errors.js";
 import { isOnCpu } from "../onnxruntime/load.js";
 import { takingTurns } from "../../base/turns.js";
+import { inert } from "../../base/text.js";
+import { isOlder } from "../../base/versions.js";
 import { cacheOf, type Env } from "./env.js";
 import { Hooks } from "./hooks.js";
 import { preferPlainWasm } from "./plain-wasm.js";
@@ -39,6 +41,10 @@ function canBeLean(env: Env, { device, session_options: session }: Options): boo
 }
 
 export function loadLeanly(env: Env, options: Options, request: LeanCall): Promise<unknown> {
+  if (env.version && isOlder(env.version, "4.0")) {
+    const message = `lean needs transformers.js 4.0 or newer; this is ${inert(env.version)}`;
+    throw new TensorHeapError("UNSUPPORTED", message);
+  }
   if (!canBeLean(env, options)) return request.call(options);
   return inTurn(async () => {
     const cache = await cacheOf(env);

@@ -10,6 +10,8 @@ export * from "./plan/index.js";
 export type { Binding } from "./pool/binding.js";
 export type { Member } from "./pool/contiguous.js";
 export { instantiate } from "./pool/kernels/instantiate.js";
+export type { MapOptions, MappedPin, MappedTensor } from "./pool/mapped.js";
+export type { MappedFile } from "./pool/mapped-files.js";
 export type { PagedCache, PagedOptions } from "./pool/paged.js";
 export type { Pin } from "./pool/pin.js";
 export { createPoolGroup, type PoolGroup } from "./pool/pool-group.js";

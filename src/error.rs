@@ -1,7 +1,7 @@
 use core::fmt;
 
 /// Why a call on a [`Pool`](crate::Pool) failed. Except for [`Error::GuardCorrupted`], no live
-/// rental has changed.
+/// rental has changed. Mapped bytes may have been evicted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
@@ -19,6 +19,9 @@ pub enum Error {
     UnknownPointer,
     /// Something wrote outside a guarded rental. The release has been carried out all the same.
     GuardCorrupted(Damage),
+    /// Something wrote to mapped bytes, in a pool with `debug`. The pin has ended all the same, and
+    /// the next one reads them again.
+    MappedBytesWritten,
 }
 
 /// The figures behind an [`Error::OutOfMemory`].
@@ -98,6 +101,9 @@ impl fmt::Display for Error {
             Self::SessionClosed => f.write_str("the session was closed"),
             Self::WrongPool => f.write_str("the handle belongs to another pool"),
             Self::UnknownPointer => f.write_str("the address is not that of a live malloc"),
+            Self::MappedBytesWritten => {
+                f.write_str("mapped bytes are read-only, but were written to")
+            }
             Self::GuardCorrupted(d) => write!(
                 f,
                 "the guard {} the {}-byte rental at {} was overwritten at offset {}",

@@ -30,4 +30,4 @@ pub use memory::NativeMemory;
 pub use memory::WasmMemory;
 pub use memory::{DirectMemory, MEMORY_PAGE_BYTES, Memory};
 pub use options::{Member, PagedOptions, PoolOptions, RentOptions};
-pub use pool::{Handle, Pinned, Pool, Session, SharedPool, Span};
+pub use pool::{Handle, Mapped, MappedPin, Pinned, Pool, ReadError, Session, SharedPool, Span};

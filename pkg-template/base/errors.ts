@@ -24,6 +24,8 @@ export class TensorHeapError extends Error {
   declare readonly requestedBytes?: number;
   /** `OUT_OF_MEMORY`: what was live in the pool, session or region that had no room. */
   declare readonly liveBytes?: number;
+  /** `OUT_OF_MEMORY`: the mapped bytes that were resident in that pool or session. */
+  declare readonly mappedBytes?: number;
   /** `OUT_OF_MEMORY`: the largest hole. */
   declare readonly largestFreeBytes?: number;
   /** `OUT_OF_MEMORY`: the limit of that pool, session or region. */

@@ -201,6 +201,13 @@ export class Core implements FreeListener {
     this.gateway.call((raw) => raw.visitSession(owner?.slot ?? -1, most, rentalVisitor(visit)));
   }
 
+  /** Visits the block of every mapped tensor that has one, with its session if that is open. */
+  visitMapped(visit: (block: RentedBlock, owner: Owner | undefined) => void): void {
+    const bySlot = new Map(Array.from(this.owners.values(), (owner) => [owner.slot, owner]));
+    const visitor = rentalVisitor((block) => visit(block, bySlot.get(block.slot)));
+    this.gateway.call((raw) => raw.visitMapped(visitor));
+  }
+
   /** Lets go of the bookkeeping and the memory. */
   drop(): void {
     this.disposed = true;

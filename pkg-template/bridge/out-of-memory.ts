@@ -44,16 +44,28 @@ export function outOfMemory(
     [Limit.Reserved]: `${noRoom} in the pool: the rest is reserved for admitted sessions`,
   }[limit];
   const [live, hole, most] = [liveBytes, largestFreeBytes, maxBytes].map(formatBytes);
-  const hint = cause === undefined ? advice(core, requestedBytes, { ...shortage, maxBytes }) : "";
+  const slot = limit === Limit.Session ? owner.slot : -1;
+  const [mappedBytes, pinnedBytes] = limit === Limit.Region ? [0, 0] : mappedIn(core, slot);
+  const mapped =
+    mappedBytes === 0
+      ? ""
+      : `, ${formatBytes(mappedBytes)} mapped of which ${formatBytes(pinnedBytes)} pinned`;
+  const figures = { ...shortage, maxBytes, liveBytes: liveBytes + pinnedBytes };
+  const hint = cause === undefined ? advice(core, requestedBytes, figures) : "";
   const isBrief = isOneOfMany && core.owners.size > EXAMINED_SESSIONS;
   const everyone = isBrief ? new Set([core.root, owner]) : core.owners.values();
   const suspects = limit === Limit.Session ? [owner] : limit === Limit.Region ? [] : everyone;
   return new TensorHeapError(
     "OUT_OF_MEMORY",
-    `${preface}${summary} (${live} live, largest hole ${hole}, limit ${most})${hint}` +
+    `${preface}${summary} (${live} live${mapped}, largest hole ${hole}, limit ${most})${hint}` +
       largestHolders(core, suspects, isBrief ? "Among the holders" : "Largest holders"),
-    { requestedBytes, liveBytes, largestFreeBytes, maxBytes, cause },
+    { requestedBytes, liveBytes, mappedBytes, largestFreeBytes, maxBytes, cause },
   );
+}
+
+/** The mapped bytes that are resident, and those that are pinned, of a session or (-1) the pool. */
+function mappedIn({ gateway }: Core, slot: number): [number, number] {
+  return gateway.call((raw) => [raw.mappedBytes(slot, false), raw.mappedBytes(slot, true)]);
 }
 
 /** For when the figures alone would puzzle. */
@@ -78,7 +90,10 @@ function largestHolders(core: Core, owners: Iterable<Owner>, heading: string): s
   const rest = { count: 0, bytes: 0 };
   for (const owner of owners) {
     const unspentBytes = core.gateway.call((raw) => raw.unspentBytes(owner.slot));
-    const bytes = core.gateway.call((raw) => raw.sessionUsedBytes(owner.slot)) + unspentBytes;
+    const heldBytes = core.gateway.call(
+      (raw) => raw.sessionUsedBytes(owner.slot) + raw.mappedBytes(owner.slot, true),
+    );
+    const bytes = heldBytes + unspentBytes;
     rest.count += Math.sign(bytes);
     rest.bytes += bytes;
     if (bytes > (largest[NAMED_SESSIONS - 1]?.bytes ?? 0)) {
@@ -94,6 +109,8 @@ function largestHolders(core: Core, owners: Iterable<Owner>, heading: string): s
       const where = site === undefined ? "" : `, rented at ${site.split("\n")[0]}`;
       return `\n    ${label === undefined ? "no label" : quote(label)}: ${formatBytes(bytes)} in ${counted(count, "rental")}${where}`;
     });
+    const [, pinnedBytes] = mappedIn(core, owner.slot);
+    if (pinnedBytes > 0) named.push(`\n    mapped, and pinned: ${formatBytes(pinnedBytes)}`);
     if (unspentBytes > 0)
       named.push(`\n    reserved, and not rented: ${formatBytes(unspentBytes)}`);
     return `\n  ${owner.name}: ${formatBytes(bytes)}${named.join("")}`;

@@ -1,9 +1,13 @@
 /** What the ledger reports (`src/ledger/report.rs`). */
 
-/** The call that made a rental; `member` is a tensor of a contiguous group. */
-export type RentalKind = "tensor" | "workspace" | "malloc" | "member" | "region" | "binding";
+/**
+ * The call that made a rental; `member` is a tensor of a contiguous group, and `mapped` the
+ * resident bytes of a mapped tensor.
+ */
+export type RentalKind =
+  "tensor" | "workspace" | "malloc" | "member" | "region" | "binding" | "mapped";
 
-/** A pool's accounts. `usedBytes + cachedBytes + freeBytes` is always `capacityBytes`. */
+/** A pool's accounts. `usedBytes + cachedBytes + mappedBytes + freeBytes` is always `capacityBytes`. */
 export interface PoolStats {
   /** Bytes rented now, as requested. */
   liveBytes: number;
@@ -22,6 +26,10 @@ export interface PoolStats {
   /** Open sessions, not counting `root`. */
   sessionCount: number;
   growCount: number;
-  /** Bytes that compaction has copied. */
+  /** Bytes that were copied to join holes. */
   movedBytes: number;
+  /** Mapped bytes that are resident, pinned or not. They are neither live nor used. */
+  mappedBytes: number;
+  /** What has been read for mapped tensors so far. */
+  readBytes: number;
 }

@@ -1,7 +1,7 @@
 import { quote } from "../base/text.js";
-import { CUT_SHORT_KEY, TRACE_VERSION, VERSION_KEY, type RentalDetails } from "./trace.js";
+import { CUT_SHORT_KEY, VERSION_KEY, type RentalDetails } from "./trace.js";
 
-const HEADER = `# ${VERSION_KEY}: ${TRACE_VERSION}\n`;
+const headerOf = (version: number): string => `# ${VERSION_KEY}: ${version}\n`;
 const CUT_SHORT = `# ${CUT_SHORT_KEY}: the recording reached its limit; later events are missing\n`;
 /** Many short strings cost many times their length, so this many are joined into one. */
 const CHUNK_LINES = 512;
@@ -12,18 +12,19 @@ function utf8Length(text: string): number {
 }
 
 /**
- * Writes a version 1 trace. The text never passes `maxBytes` of UTF-8 (or the 100 bytes of its
+ * Writes a trace. The text never passes `maxBytes` of UTF-8 (or the 100 bytes of its
  * first and last lines, if that is more), and the writer holds little but those bytes.
  */
 export class TraceWriter {
   readonly #chunks: string[] = [];
-  #tail = [HEADER];
+  #tail: string[] = [];
+  #version = 1;
   #roomBytes: number;
   #nextId = 0;
   #full = false;
 
   constructor(maxBytes: number) {
-    this.#roomBytes = maxBytes - HEADER.length - CUT_SHORT.length;
+    this.#roomBytes = maxBytes - headerOf(1).length - CUT_SHORT.length;
   }
 
   /** Whether an event has been dropped. All later ones are too, so the trace is a true prefix. */
@@ -50,6 +51,7 @@ export class TraceWriter {
     const comment = fields.length > 0 ? `# rental ${id}: {${fields.join(",")}}\n` : "";
     const lines = `${comment}a ${id} ${bytes} ${sessionId}\n`;
     this.#append(lines, label === undefined ? lines.length : utf8Length(lines));
+    if (kind === "mapped") this.#version = 2;
     return id;
   }
 
@@ -62,7 +64,8 @@ export class TraceWriter {
   }
 
   text(): string {
-    return [...this.#chunks, ...this.#tail, this.#full ? CUT_SHORT : ""].join("");
+    const last = this.#full ? CUT_SHORT : "";
+    return [headerOf(this.#version), ...this.#chunks, ...this.#tail, last].join("");
   }
 
   #append(lines: string, sizeBytes = lines.length): void {

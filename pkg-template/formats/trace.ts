@@ -2,7 +2,8 @@ import { invalid } from "../base/errors.js";
 import { describe, formatBytes } from "../base/text.js";
 import { RENTAL_KINDS, type RentalKind } from "./snapshot.js";
 
-export const TRACE_VERSION = 1;
+/** Version 2 adds the kind `mapped`. A trace without it has version 1, which older releases open. */
+const TRACE_VERSIONS = ["1", "2"];
 /** The longest trace that is read: about five million events. */
 export const MAX_TRACE_BYTES = 64 * 2 ** 20;
 /** The keys of the comments that carry meaning. */
@@ -204,12 +205,12 @@ class TraceReader {
 
   #version(value: string): void {
     if (this.#eventCount > 0) throw new BadLine("a second trace starts here; keep one to a file");
-    if (value !== String(TRACE_VERSION)) {
+    if (!TRACE_VERSIONS.includes(value)) {
       throw new BadLine(
-        `trace version ${describe(value)} is unknown; this release reads version ${TRACE_VERSION}`,
+        `trace version ${describe(value)} is unknown; this release reads versions ${TRACE_VERSIONS.join(" and ")}`,
       );
     }
-    this.#trace.version = TRACE_VERSION;
+    this.#trace.version = Number(value);
   }
 
   #describe(subject: string, id: number, details: RentalDetails): void {

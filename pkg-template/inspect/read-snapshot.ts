@@ -3,7 +3,7 @@ import { describe } from "../base/text.js";
 import {
   RENTAL_KINDS,
   SNAPSHOT_FORMAT,
-  SNAPSHOT_VERSION,
+  SNAPSHOT_VERSIONS,
   type PoolStats,
   type Snapshot,
   type SnapshotBlock,
@@ -44,7 +44,11 @@ const STATS: Rules<PoolStats> = {
   sessionCount: whole,
   growCount: whole,
   movedBytes: whole,
+  mappedBytes: whole,
+  readBytes: whole,
 };
+/** A snapshot of version 1 need not have these. */
+const NOTHING_MAPPED = { mappedBytes: 0, readBytes: 0 };
 const SESSION: Rules<SnapshotSession> = {
   id: whole,
   label: optional(text),
@@ -53,7 +57,7 @@ const SESSION: Rules<SnapshotSession> = {
 const BLOCK: Rules<SnapshotBlock> = {
   address: whole,
   size: whole,
-  state: oneOf(["live", "cached", "free"]),
+  state: oneOf(["live", "mapped", "cached", "free"]),
   kind: optional(oneOf(RENTAL_KINDS)),
   bytes: optional(whole),
   session: optional(whole),
@@ -70,16 +74,21 @@ export function checkedSnapshot(json: unknown): Snapshot {
     throw invalid(`format must be "${SNAPSHOT_FORMAT}", not ${describe(format)}`);
   }
   if (!whole.test(version)) throw invalid(`version must be a number, not ${describe(version)}`);
-  if (version !== SNAPSHOT_VERSION) {
+  const known = SNAPSHOT_VERSIONS.find((each) => each === version);
+  if (known === undefined) {
     throw invalid(
       `snapshot version ${describe(version)} is unknown; ` +
-        `this release reads version ${SNAPSHOT_VERSION}`,
+        `this release reads versions ${SNAPSHOT_VERSIONS.join(" and ")}`,
     );
   }
   const snapshot: Snapshot = {
     format,
-    version,
-    stats: record(stats, STATS, "stats"),
+    version: known,
+    stats: record(
+      { ...(known === 1 && NOTHING_MAPPED), ...object(stats, "stats") },
+      STATS,
+      "stats",
+    ),
     sessions: list(sessions, SESSION, "sessions"),
     blocks: list(blocks, BLOCK, "blocks"),
   };
@@ -120,8 +129,9 @@ function checkBlocks({ sessions, blocks }: Snapshot): void {
     previousEnd = address + size;
     if (!Number.isSafeInteger(previousEnd)) throw invalid(`${path} ends beyond any memory`);
     // Release 0.1 gave all the bytes of a binding in several holes to its first block.
-    if (state === "live" && (bytes === undefined || (bytes > size && kind !== "binding"))) {
-      throw invalid(`${path} is live, so it needs bytes, of at most its size`);
+    const isHeld = state === "live" || state === "mapped";
+    if (isHeld && (bytes === undefined || (bytes > size && kind !== "binding"))) {
+      throw invalid(`${path} is ${state}, so it needs bytes, of at most its size`);
     }
     if (session !== undefined && !sessionIds.has(session)) {
       throw invalid(`${path} belongs to session ${session}, which is not among the sessions`);
@@ -131,7 +141,14 @@ function checkBlocks({ sessions, blocks }: Snapshot): void {
 
 /** A block that was lost or edited would otherwise be drawn beside figures that deny it. */
 function checkTotals({ stats, blocks }: Snapshot): void {
-  const totals = { liveBytes: 0, usedBytes: 0, cachedBytes: 0, freeBytes: 0, capacityBytes: 0 };
+  const totals = {
+    liveBytes: 0,
+    usedBytes: 0,
+    mappedBytes: 0,
+    cachedBytes: 0,
+    freeBytes: 0,
+    capacityBytes: 0,
+  };
   for (const { state, size, bytes = 0 } of blocks) {
     totals[state === "live" ? "usedBytes" : (`${state}Bytes` as const)] += size;
     totals.capacityBytes += size;

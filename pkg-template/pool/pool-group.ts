@@ -31,6 +31,8 @@ const NO_STATS: PoolStats = {
   sessionCount: 0,
   growCount: 0,
   movedBytes: 0,
+  mappedBytes: 0,
+  readBytes: 0,
 };
 
 /** A pool and a memory per id: the way past 4 GiB on engines without memory64. */

@@ -115,7 +115,7 @@ export class Pool {
     return startRecording(this.#core, options);
   }
 
-  /** Gives cached workspaces back to the heap. */
+  /** Gives cached workspaces back to the heap, and evicts all mapped bytes that are not pinned. */
   trim(): void {
     this.#usable.gateway.call((raw) => raw.trim());
   }

@@ -42,6 +42,8 @@ import { Binding } from "./binding.js";
 import { bindingCheck, bindingCall } from "./binding-calls.js";
 import { rentGroup, type GroupOf, type GroupOptions, type Member } from "./contiguous.js";
 import { rentCopy, type DTypeOf, type FromOptions, type Source } from "./from.js";
+import { mapTensor, type MapOptions, type MappedTensor } from "./mapped.js";
+import type { MappedFile } from "./mapped-files.js";
 import { OWNER, type AnySession } from "./owners.js";
 import { rentPaged, type PagedCache, type PagedOptions } from "./paged.js";
 import { Region } from "./region.js";
@@ -51,7 +53,7 @@ import { RENT_QUICKLY, SHARE, Tensor } from "./tensor.js";
 export interface SessionOptions {
   /** Names the session in errors and reports. */
   label?: string | undefined;
-  /** The most that its rentals may take, with their padding and guards. */
+  /** The most that its rentals, with their padding and guards, and its mapped bytes may take. */
   maxBytes?: number | undefined;
   /** An abort closes the session. Later uses then throw an error whose `cause` is the reason. */
   signal?: AbortSignal | undefined;
@@ -62,8 +64,12 @@ export interface SessionStats {
   liveBytes: number;
   peakLiveBytes: number;
   liveCount: number;
-  /** What its budget is charged: its rentals with padding and guards. */
+  /** Its rentals with padding and guards. Its budget is charged these and `mappedBytes`. */
   usedBytes: number;
+  /** Its mapped bytes that are resident, pinned or not. */
+  mappedBytes: number;
+  /** What has been read for its mapped tensors so far. */
+  readBytes: number;
 }
 
 export interface AcquireOptions extends RentOptions {
@@ -207,6 +213,14 @@ export class Session implements AnySession {
   /** An empty list of rows that grows by whole pages, so that appending copies nothing. */
   paged<D extends DType>(dtype: D, rowShape: Shape, options?: PagedOptions): PagedCache<D> {
     return rentPaged(this.#owner, dtype, rowShape, options, this.#site(this.paged));
+  }
+
+  /**
+   * A tensor that lies in a file, and is read into the pool when it is pinned. This rents nothing.
+   * Its bytes stay until the pool or this session would pass its `maxBytes`.
+   */
+  map<D extends DType>(file: MappedFile, options: MapOptions<D>): MappedTensor<D> {
+    return mapTensor(this.#owner, file, options, this.#site(this.map));
   }
 
   /**

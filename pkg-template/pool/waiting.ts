@@ -187,7 +187,8 @@ class Queue implements Watcher {
 
   #couldReleasesHelp(failure: Failure): boolean {
     if (failure.kind !== "shortage" || failure.limit === Limit.Session) return false;
-    return failure.limit === Limit.Reserved || this.#core.stats().liveCount > 0;
+    const { liveCount, mappedBytes } = this.#core.stats();
+    return failure.limit === Limit.Reserved || liveCount + mappedBytes > 0;
   }
 
   #rejectIfHopeless(waiter: Waiter): boolean {

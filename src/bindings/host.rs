@@ -137,6 +137,7 @@ impl Host {
                 to_number(d.rental_bytes),
                 d.offset as f64,
             ),
+            Error::MappedBytesWritten => self.refused("mapped bytes were written to"),
             Error::UnknownPointer => self.unknown_pointer(),
             Error::UseAfterRelease | Error::SessionClosed | Error::WrongPool => {
                 self.refused("the handle is stale")

@@ -5,6 +5,7 @@
 //! and [`stack`] makes sure that a stack overflow comes before a call's first step.
 
 mod host;
+mod mapped;
 mod plan;
 mod pool;
 mod quick;

@@ -52,7 +52,7 @@ impl RawPool {
     }
 
     /// For what cannot fail.
-    fn just<T: Default>(&self, action: impl FnOnce(&mut Ledger<Host>) -> T) -> T {
+    pub(super) fn just<T: Default>(&self, action: impl FnOnce(&mut Ledger<Host>) -> T) -> T {
         self.with(|ledger| Ok(action(ledger)))
     }
 
@@ -317,7 +317,7 @@ impl RawPool {
     }
 
     pub fn trim(&self) {
-        self.just(Ledger::trim);
+        self.just(Ledger::reclaim_all);
     }
 
     #[wasm_bindgen(js_name = clearIdle)]
@@ -368,7 +368,10 @@ impl RawPool {
 
     #[wasm_bindgen(js_name = visitRental)]
     pub fn visit_rental(&self, id: u32, visitor: &Visitor) {
-        self.on_rental(id, |ledger| {
+        self.with(|ledger| {
+            if !ledger.is_listable(id) {
+                return Err(Error::UseAfterRelease);
+            }
             visitor.visit_rental(ledger, id);
             Ok(())
         });

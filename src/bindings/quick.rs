@@ -37,7 +37,7 @@ unsafe fn with<T: Default>(pool: *const RawPool, action: impl FnOnce(&mut Ledger
 
 /// The rental's first granule times 2^25, plus its id: 53 bits at most, in a memory of 16 GiB.
 #[inline(always)]
-fn packed(ledger: &Ledger<Host>, id: Id) -> f64 {
+pub(super) fn packed(ledger: &Ledger<Host>, id: Id) -> f64 {
     to_number(u64::from(ledger.start_granule(id)) << ID_BITS | u64::from(id))
 }
 

@@ -179,7 +179,10 @@ impl Bins {
         let bin = bin_of(nodes[id as usize].size);
         let root = &mut self.roots[bin];
         if *root != id || !nodes[id as usize].is_unlinked() {
-            return Tree { nodes, root }.remove(id);
+            if !nodes[id as usize].is_set_aside(id) {
+                Tree { nodes, root }.remove(id);
+            }
+            return;
         }
         *root = NIL;
         let word = &mut self.filled[bin / 64];

@@ -24,6 +24,7 @@ mod slide;
 mod tests;
 mod tree;
 mod widen;
+mod windows;
 
 use core::ops::{Index, IndexMut, Range};
 
@@ -39,6 +40,7 @@ use holes::Holes;
 use nodes::Nodes;
 pub(crate) use nodes::{Id, NIL, Node};
 pub(crate) use slide::Effort;
+pub(crate) use windows::{Side, Window};
 
 pub(crate) const GRANULE_BYTES: u64 = 64;
 

@@ -89,6 +89,16 @@ impl<T> Node<T> {
         self.links = [NIL; 2];
     }
 
+    /// A hole that is in no list or bin is linked to itself, so that unlinking it changes nothing.
+    pub(super) fn mark_set_aside(&mut self, own_id: Id) {
+        self.links = [own_id; 2];
+    }
+
+    #[inline(always)]
+    pub(super) fn is_set_aside(&self, own_id: Id) -> bool {
+        self.links[1] == own_id
+    }
+
     #[inline(always)]
     pub(super) fn is_unlinked(&self) -> bool {
         self.links == [NIL; 2]

@@ -31,7 +31,9 @@ impl<M: Memory> Ledger<M> {
             align: MAX_GRANULES,
             skew: MAX_GRANULES - start,
         };
-        let id = self.carve(need).ok()?;
+        self.put_back_holes();
+        let id = self.carve_from_free(need).ok()?;
+        self.note_edges_beside(id);
         self.heap.file_address(id, start);
         let record = Record::new(Kind::Malloc, bytes, 0, false);
         self.enter(id, session, record, to_bytes(size));

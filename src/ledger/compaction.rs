@@ -7,7 +7,7 @@
 
 use core::ops::Range;
 
-use super::{Kind, Ledger, record::Record};
+use super::{Kind, Ledger, mapped::is_evictable, record::Record};
 use crate::{
     Error, Memory,
     blocks::{Effort, GRANULE_BYTES, Id, NIL, Need, NoRoom, Reach, to_bytes},
@@ -29,10 +29,8 @@ pub(super) struct Compaction {
 /// Sliding shifts by any number of granules, which would break a larger alignment.
 pub(super) fn can_move(record: &Record) -> bool {
     let is_rented = record.serial != 0 || record.is_held();
-    is_rented
-        && record.kind == Kind::Tensor
-        && record.pins == 0
-        && record.alignment_bytes() == GRANULE_BYTES
+    let is_loose_tensor = is_rented && record.kind == Kind::Tensor && record.pins == 0;
+    is_loose_tensor && record.alignment_bytes() == GRANULE_BYTES || is_evictable(record)
 }
 
 pub(super) fn mover<M: Memory>(
@@ -78,7 +76,7 @@ impl<M: Memory> Ledger<M> {
     /// Lets the heap reach a little past `size` granules on top of `top`, or as far as it could
     /// before. Returns that end.
     fn allow(&mut self, top: u32, size: u32) -> u32 {
-        let slack = (self.used_size() + size) / ALLOWANCE_DIVISOR;
+        let slack = (self.used_size() + self.evictable_size() + size) / ALLOWANCE_DIVISOR;
         let (touched, furthest) = (self.heap.touched_and_top().0, self.heap.tail_limits()[1]);
         self.compaction.as_mut().map_or(touched, |it| {
             it.allowance = it.allowance.max(touched).max(top + size + slack);

@@ -91,6 +91,11 @@ impl<M: Memory> Ledger<M> {
             .is_some_and(|node| node.data.flags & NOTED != 0)
     }
 
+    /// Whether `id` is a live rental, or the block of a resident mapping.
+    pub(crate) fn is_listable(&self, id: Id) -> bool {
+        (self.heap.get(id)).is_some_and(|it| it.data.serial != 0 || it.data.kind == Kind::Mapped)
+    }
+
     pub(crate) fn is_pinned(&self, id: Id) -> bool {
         self.heap.get(id).is_some_and(|node| node.data.pins > 0)
     }

@@ -15,7 +15,9 @@ mod holding;
 mod idle;
 #[cfg(all(feature = "js", target_arch = "wasm32"))]
 mod listing;
+mod mapped;
 mod paged;
+mod reclaim;
 mod record;
 mod region;
 mod release;
@@ -34,6 +36,8 @@ use compaction::Compaction;
 use holding::Holds;
 #[cfg(all(feature = "js", target_arch = "wasm32"))]
 pub(crate) use listing::Block;
+pub(crate) use mapped::MappingId;
+use mapped::Mappings;
 pub(crate) use record::Kind;
 use record::{Extra, Record};
 pub(crate) use region::End;
@@ -61,7 +65,7 @@ pub const MAX_SESSIONS: u32 = 1 << 20;
 pub(crate) struct Ledger<M> {
     heap: Heap<Record>,
     sessions: Sessions,
-    /// Whether nothing watches rentals and no room is reserved, so that the fast paths apply.
+    /// Whether nothing is watched, reserved or mapped, so that the fast paths apply.
     plain: bool,
     debug: bool,
     live: Tally,
@@ -72,6 +76,7 @@ pub(crate) struct Ledger<M> {
     compaction: Option<Compaction>,
     holds: Holds,
     reservations: Reservations,
+    mappings: Mappings,
     moved_bytes: u64,
     /// The first damage found by the release under way.
     damage: Option<Damage>,
@@ -121,6 +126,7 @@ impl<M: Memory> Ledger<M> {
             compaction: options.compact.then(Compaction::default),
             holds: Holds::default(),
             reservations: Reservations::default(),
+            mappings: Mappings::new(),
             moved_bytes: 0,
             damage: None,
             observer: None,
@@ -160,7 +166,10 @@ impl<M: Memory> Ledger<M> {
     }
 
     fn choose_paths(&mut self) {
-        self.plain = !self.debug && self.observer.is_none() && self.reservations.bytes == 0;
+        self.plain = !self.debug
+            && self.observer.is_none()
+            && self.reservations.bytes == 0
+            && self.mappings.is_empty();
     }
 
     fn notify_freed(&self, id: Id) {
@@ -184,7 +193,7 @@ impl<M: Memory> Ledger<M> {
             limit,
             requested_bytes,
             live_bytes: self.live.bytes(),
-            largest_free_bytes: to_bytes(self.heap.largest_free_size()),
+            largest_free_bytes: self.largest_free_bytes(),
             max_bytes: to_bytes(self.heap.max_size()),
         })
     }

@@ -174,7 +174,10 @@ impl<M: Memory> Ledger<M> {
         let (record, cache) = (self.heap[id].data, self.cache(id).ok()?);
         let (layout, owner) = (cache.layout, &self.sessions.0[record.session]);
         let size = crate::blocks::to_granules(layout.page_bytes)?;
-        let is_plain = record.pins == 0 && !layout.guarded && self.observer.is_none();
+        let is_plain = record.pins == 0
+            && !layout.guarded
+            && self.observer.is_none()
+            && self.mappings.is_empty();
         let is_listable = cache.spare_rows() == 0
             && cache.pages.len() < cache.pages.capacity()
             && cache.listed_bytes() < self.len_bytes(cache.table);

@@ -3,8 +3,8 @@
 use core::ops::Range;
 
 use super::{
-    Ledger, SessionId, binding::Binding, group::Extent, guard::GUARD_BYTES, holding::Share,
-    paged::Paged, region::Region,
+    Ledger, MappingId, SessionId, binding::Binding, group::Extent, guard::GUARD_BYTES,
+    holding::Share, paged::Paged, region::Region,
 };
 use crate::{
     Memory,
@@ -29,6 +29,8 @@ pub enum Kind {
     Page = 6,
     /// A share or a paged cache, which has no bytes of its own.
     Holder = 7,
+    /// The block of a resident mapping, which is no rental.
+    Mapped = 8,
 }
 
 impl Kind {
@@ -56,7 +58,7 @@ pub(super) struct Record {
     pub(super) next: Id,
     /// References; in a piece of a group, the members that use it.
     pub(super) count: u32,
-    /// [`Self::extra_index`] or [`Self::alignment_bytes`], by kind.
+    /// [`Self::extra_index`], [`Self::mapping`] or [`Self::alignment_bytes`], by kind.
     extra: u32,
     pub(super) pins: u16,
     pub(super) kind: Kind,
@@ -71,7 +73,7 @@ impl Record {
     /// A share or a paged cache keeps the bytes alive.
     pub(super) const HELD: u8 = 4;
 
-    /// `extra` is an index in `extras`, or else the base-2 logarithm of an alignment in granules.
+    /// `extra` is an index in `extras`, a mapping, or else the base-2 logarithm of an alignment in granules.
     pub(super) fn new(kind: Kind, bytes: u64, extra: u32, guarded: bool) -> Self {
         Self {
             bytes,
@@ -96,6 +98,12 @@ impl Record {
     #[inline(always)]
     pub(super) fn extra_index(&self) -> u32 {
         debug_assert!(self.has_extra());
+        self.extra
+    }
+
+    /// The mapping whose block this is.
+    pub(super) fn mapping(&self) -> MappingId {
+        debug_assert_eq!(self.kind, Kind::Mapped);
         self.extra
     }
 

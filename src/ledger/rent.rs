@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory, RentOptions,
-    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, Need, NoRoom, Reach, to_bytes, to_granules},
+    blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, Need, to_bytes, to_granules},
 };
 
 /// Checks an alignment in bytes.
@@ -150,25 +150,6 @@ impl<M: Memory> Ledger<M> {
     #[inline(always)]
     pub(crate) fn malloc_granule(&self, id: Id) -> u32 {
         self.heap.address_of(id)
-    }
-
-    /// Takes a block from the heap. Before the high-water mark rises, cached workspaces go back,
-    /// and tensors move if they may.
-    pub(super) fn carve(&mut self, need: Need) -> Result<Id, NoRoom> {
-        if need.size > self.heap.max_size() {
-            return Err(NoRoom::Heap);
-        }
-        loop {
-            match self.heap.place(need, Reach::Touched) {
-                Err(NoRoom::Heap) if self.trim() => {}
-                Err(NoRoom::Heap) => break,
-                done => return done,
-            }
-        }
-        match self.compaction {
-            Some(_) => self.carve_compacting(need),
-            None => self.heap.allocate(need, &mut self.memory),
-        }
     }
 
     /// The offset up to which a rental that is about to be carved must be filled with zeros.

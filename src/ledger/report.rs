@@ -3,7 +3,8 @@
 use super::{Ledger, SessionId};
 use crate::{Memory, blocks::to_bytes};
 
-/// A pool's accounts. `used_bytes + cached_bytes + free_bytes` is always `capacity_bytes`.
+/// A pool's accounts. `used_bytes + cached_bytes + mapped_bytes + free_bytes` is always
+/// `capacity_bytes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
     feature = "js",
@@ -34,8 +35,12 @@ pub struct Stats {
     pub session_count: u64,
     /// How often the pool grew its memory.
     pub grow_count: u64,
-    /// Bytes that compaction has copied.
+    /// Bytes that were copied to join holes.
     pub moved_bytes: u64,
+    /// Mapped bytes that are resident, pinned or not. They are neither live nor used.
+    pub mapped_bytes: u64,
+    /// Mapped bytes that have been read from files so far.
+    pub read_bytes: u64,
 }
 
 /// One session's accounts.
@@ -53,14 +58,18 @@ pub struct SessionStats {
     pub peak_live_bytes: u64,
     /// Rentals that it owns.
     pub live_count: u64,
-    /// What its budget is charged: its rentals with padding and guards.
+    /// Its rentals with padding and guards. Its budget is charged these and `mapped_bytes`.
     pub used_bytes: u64,
+    /// Its mapped bytes that are resident, pinned or not.
+    pub mapped_bytes: u64,
+    /// Its mapped bytes that have been read from files so far.
+    pub read_bytes: u64,
 }
 
 impl<M: Memory> Ledger<M> {
-    /// In granules.
+    /// The granules that cannot be reclaimed: rentals, and mapped bytes that are pinned.
     pub(super) fn used_size(&self) -> u32 {
-        self.heap.capacity() - self.heap.free_size() - self.cache.size
+        self.heap.capacity() - self.heap.free_size() - self.cache.size - self.evictable_size()
     }
 
     /// What is left under the pool's limit, wherever it lies.
@@ -69,29 +78,35 @@ impl<M: Memory> Ledger<M> {
     }
 
     pub(crate) fn stats(&self) -> Stats {
+        let mapped = self.mapped_bytes(None);
         Stats {
             live_bytes: self.live.bytes(),
             peak_live_bytes: self.live.peak_bytes(),
             live_count: self.live.count().into(),
-            used_bytes: to_bytes(self.used_size()),
+            used_bytes: to_bytes(self.used_size()) - mapped.pinned,
             cached_bytes: to_bytes(self.cache.size),
             free_bytes: to_bytes(self.heap.free_size()),
             capacity_bytes: to_bytes(self.heap.capacity()),
-            largest_free_bytes: to_bytes(self.heap.largest_free_size()),
+            largest_free_bytes: self.largest_free_bytes(),
             high_water_bytes: to_bytes(self.heap.high_water()),
             session_count: self.sessions.open_count().into(),
             grow_count: self.heap.grow_count(),
             moved_bytes: self.moved_bytes,
+            mapped_bytes: mapped.resident,
+            read_bytes: mapped.read,
         }
     }
 
     pub(crate) fn session_stats(&self, session: SessionId) -> SessionStats {
         let owner = &self.sessions.0[session];
+        let mapped = self.mapped_bytes(Some(session));
         SessionStats {
             live_bytes: owner.live.bytes(),
             peak_live_bytes: owner.live.peak_bytes(),
             live_count: owner.live.count().into(),
-            used_bytes: owner.used_bytes,
+            used_bytes: owner.used_bytes - mapped.pinned,
+            mapped_bytes: mapped.resident,
+            read_bytes: mapped.read,
         }
     }
 }

@@ -48,8 +48,24 @@ impl<M: Memory> Ledger<M> {
         damage.map_or(Ok(()), |damage| Err(Error::GuardCorrupted(damage)))
     }
 
-    /// Gives the block the size of `need`. The ways that keep the high-water mark come first.
+    /// Gives the block the size of `need`. If no other block of that size can be had beside it, the
+    /// mapped bytes around it make way.
     fn refit(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        let added = need.size.saturating_sub(self.heap[id].size());
+        loop {
+            let result = self.refit_as_it_lies(id, need);
+            let has_made_way = result == Err(NoRoom::Heap)
+                && to_bytes(added) <= self.room_bytes()
+                && (self.evict_beside(id, added + (need.align - 1))
+                    || self.compaction.is_some() && self.evict_all());
+            if !has_made_way {
+                return result;
+            }
+        }
+    }
+
+    /// The ways that keep the high-water mark come first.
+    fn refit_as_it_lies(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
         if need.size > self.heap.max_size() {
             return Err(NoRoom::Heap);
         }
@@ -127,6 +143,9 @@ impl<M: Memory> Ledger<M> {
     }
 
     fn move_to_hole(&mut self, id: Id, need: Need) -> Result<(), NoRoom> {
+        if self.is_crowded(need.size) {
+            return Err(NoRoom::Heap);
+        }
         (self.heap.place(need, Reach::Touched)).map(|other| self.move_into(id, other))
     }
 
@@ -144,7 +163,7 @@ impl<M: Memory> Ledger<M> {
         self.heap.take_back(other);
     }
 
-    fn poison(&mut self, range: Range<u64>) {
+    pub(super) fn poison(&mut self, range: Range<u64>) {
         if self.debug && !range.is_empty() {
             self.memory.fill(range, POISON_BYTE);
         }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Error, Limit, Memory, Shortage,
-    blocks::{Id, NIL, to_bytes},
+    blocks::{Id, NIL},
 };
 
 pub(crate) type SessionId = u32;
@@ -90,6 +90,7 @@ impl<M: Memory> Ledger<M> {
 
     /// Releases all that the session owns, whatever the counts. The root stays open.
     pub(crate) fn close_session(&mut self, session: SessionId) -> Result<(), Error> {
+        self.unmap_all(session);
         if self.sessions.0[session].has_had_holders {
             self.empty_holders(session);
         }
@@ -116,6 +117,7 @@ impl<M: Memory> Ledger<M> {
         let from = self.heap[id].data.session;
         if from != session {
             self.check_cap(session, self.charge_bytes(id), self.len_bytes(id))?;
+            self.evict_for_budget(session, self.charge_bytes(id));
             self.transfer(id, session);
             self.move_holds(id, from);
         }
@@ -129,8 +131,13 @@ impl<M: Memory> Ledger<M> {
         let unspent_bytes = self.unspent_bytes(from);
         self.leave_session(id, charge_bytes);
         self.join_session(id, session, charge_bytes);
-        if self.unspent_bytes(from) > unspent_bytes {
-            self.set_reservation(from, self.sessions.0[from].used_bytes + unspent_bytes);
+        self.limit_unspent(from, unspent_bytes);
+    }
+
+    /// Lowers the session's reservation until `unspent_bytes` of it are left at most.
+    pub(super) fn limit_unspent(&mut self, session: SessionId, unspent_bytes: u64) {
+        if self.unspent_bytes(session) > unspent_bytes {
+            self.set_reservation(session, self.sessions.0[session].used_bytes + unspent_bytes);
         }
     }
 
@@ -148,7 +155,8 @@ impl<M: Memory> Ledger<M> {
         self.check_budget(session, charge_bytes, requested_bytes)
     }
 
-    /// Checks that the session may take `charge_bytes` more of the heap.
+    /// Checks that the session may take `charge_bytes` more of the heap, and evicts its mapped bytes
+    /// as far as its budget requires.
     pub(super) fn check_budget(
         &mut self,
         session: SessionId,
@@ -156,7 +164,9 @@ impl<M: Memory> Ledger<M> {
         requested_bytes: u64,
     ) -> Result<(), Error> {
         self.check_cap(session, charge_bytes, requested_bytes)?;
-        self.respect_reservations(session, charge_bytes, requested_bytes)
+        self.respect_reservations(session, charge_bytes, requested_bytes)?;
+        self.evict_for_budget(session, charge_bytes);
+        Ok(())
     }
 
     pub(super) fn check_cap(
@@ -173,7 +183,7 @@ impl<M: Memory> Ledger<M> {
             limit: Limit::Session,
             requested_bytes,
             live_bytes: owner.live.bytes(),
-            largest_free_bytes: to_bytes(self.heap.largest_free_size()),
+            largest_free_bytes: self.largest_free_bytes(),
             max_bytes: owner.max_bytes,
         }))
     }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{Pinned, Pool, Span, handles::Place};
 use crate::{DirectMemory, Error, Memory, ledger::Kind};
 
-const NOT_LENDABLE: Error =
+pub(super) const NOT_LENDABLE: Error =
     Error::InvalidArgument("the spans overlap, or one is too long for a slice");
 
 impl<M: Memory> Pool<M> {
@@ -13,8 +13,12 @@ impl<M: Memory> Pool<M> {
     #[inline]
     pub fn range(&self, span: impl Into<Span>) -> Result<Range<u64>, Error> {
         let Span { owner, place } = span.into();
-        let id = self.live(owner)?;
+        let id = match place {
+            Place::Mapped => self.pinned_mapping(owner)?,
+            _ => self.live(owner)?,
+        };
         match place {
+            Place::Mapped => Ok(self.ledger.mapped_range(id)),
             Place::Whole if self.ledger.kind(id) == Kind::Binding => Err(Error::InvalidArgument(
                 "a binding is reached through its buffers",
             )),
@@ -33,6 +37,11 @@ impl<M: Memory> Pool<M> {
     /// another thread may read them.
     pub fn pin(&mut self, span: impl Into<Span>) -> Result<Pinned, Error> {
         let span = span.into();
+        if span.place == Place::Mapped {
+            return Err(Error::InvalidArgument(
+                "mapped bytes are pinned by `pin_mapped`",
+            ));
+        }
         let (id, range) = (span.owner.id, self.range(span)?);
         let is_dynamic = matches!(span.place, Place::Inside { epoch: Some(_), .. });
         match is_dynamic {

@@ -20,8 +20,8 @@ pub struct Handle {
     pub(super) id: Id,
 }
 
-/// Bytes that can be read: an item of a region, a buffer of a binding, a row of a paged cache, or, converted from its
-/// [`Handle`], a whole tensor.
+/// Bytes that can be read: an item of a region, a buffer of a binding, a row of a paged cache, or,
+/// converted from a [`Handle`] or a [`MappedPin`](crate::MappedPin), all of its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub(super) owner: Handle,
@@ -32,6 +32,8 @@ pub struct Span {
 pub(super) enum Place {
     Whole,
     Row(u64),
+    /// The owner is a mapping, which must be pinned.
+    Mapped,
     /// Regions and bindings never move, so the offset stays right.
     Inside {
         offset: u64,

@@ -3,6 +3,7 @@
 mod access;
 mod containers;
 mod handles;
+mod mapped;
 mod shared;
 mod sharing;
 
@@ -12,6 +13,7 @@ use core::{
 };
 
 pub use handles::{Handle, Pinned, Session, Span};
+pub use mapped::{Mapped, MappedPin, ReadError};
 pub use shared::SharedPool;
 
 use crate::{
@@ -27,6 +29,7 @@ pub struct Pool<M> {
     /// Tells this pool's handles from those of others.
     stamp: u64,
     ledger: Ledger<M>,
+    parts: mapped::Parts,
 }
 
 impl<M: Memory> Pool<M> {
@@ -34,6 +37,7 @@ impl<M: Memory> Pool<M> {
     pub fn new(memory: M, options: PoolOptions) -> Result<Self, Error> {
         Ok(Self {
             ledger: Ledger::new(memory, options)?,
+            parts: mapped::Parts::default(),
             stamp: POOLS_MADE.fetch_add(1, Ordering::Relaxed),
         })
     }
@@ -208,9 +212,9 @@ impl<M: Memory> Pool<M> {
         Ok(self.ledger.session_stats(self.open(session)?))
     }
 
-    /// Gives cached workspaces back to the heap.
+    /// Gives cached workspaces back to the heap, and evicts all mapped bytes that are not pinned.
     pub fn trim(&mut self) {
-        self.ledger.trim();
+        self.ledger.reclaim_all();
     }
 
     /// Zeroes every byte that was once handed out and holds no rental's data now.

@@ -30,17 +30,32 @@ test("a stored snapshot whose binding has all its bytes in the first of two bloc
     new URL("../samples/snapshot-v1-pieces.json", import.meta.url),
     "utf8",
   );
-  assert.deepEqual(checkedSnapshot(JSON.parse(stored)), JSON.parse(stored));
+  const expected = JSON.parse(stored);
+  Object.assign(expected.stats, { mappedBytes: 0, readBytes: 0 });
+  assert.deepEqual(checkedSnapshot(JSON.parse(stored)), expected);
+});
+
+test("the sample of version 2 reads as it always has", () => {
+  const stored = readFileSync(new URL("../samples/snapshot-v2.json", import.meta.url), "utf8");
+  const { stats, blocks } = checkedSnapshot(JSON.parse(stored));
+  assert.deepEqual([stats.liveBytes, stats.mappedBytes, stats.readBytes], [4000, 131072, 196500]);
+  assert.deepEqual(
+    blocks.filter(({ state }) => state === "mapped").map(({ label, pinned }) => [label, pinned]),
+    [
+      ["layer a", undefined],
+      ["layer c", true],
+    ],
+  );
 });
 
 test("a bad snapshot is refused, with its cause", () => {
   for (const [damage, message] of [
-    [(s) => (s.version = 2), /snapshot version 2 is unknown/],
+    [(s) => (s.version = 3), /snapshot version 3 is unknown/],
     [(s) => (s.format = "other"), /format must be "tensorheap-snapshot", not "other"/],
     [(s) => delete s.stats, /stats must be an object, not undefined/],
     [(s) => (s.blocks = {}), /blocks must be an array/],
     [(s) => (s.blocks[1].size = "64"), /blocks\[1\]\.size must be a whole number, not "64"/],
-    [(s) => (s.blocks[0].state = "LIVE"), /state must be one of live, cached, free/],
+    [(s) => (s.blocks[0].state = "LIVE"), /state must be one of live, mapped, cached, free/],
     [(s) => (s.blocks[1].address -= 64), /blocks\[1\] starts before/],
     [(s) => (s.blocks[0].session = 9), /session 9, which is not among/],
     [(s) => s.sessions.push(s.sessions[0]), /same id/],

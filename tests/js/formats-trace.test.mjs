@@ -27,6 +27,19 @@ test("the sample of version 1 reads as it always has", () => {
   assert.deepEqual([...trace.events], [0, 1, 2, ~1, 3, ~2, STEP]);
 });
 
+test("the sample of version 2 reads as it always has", () => {
+  const { version, rentals, events } = parseTrace(read("../samples/trace-v2.trace"));
+  assert.equal(version, 2);
+  assert.deepEqual(rentals[2], {
+    id: 2,
+    bytes: 65500,
+    session: 1,
+    label: "layer b",
+    kind: "mapped",
+  });
+  assert.deepEqual([...events], [0, 1, 2, ~2, 3]);
+});
+
 test("the unversioned sample reads as it always has", () => {
   const trace = parseTrace(read("../samples/trace-v0.trace"));
   assert.equal(trace.version, 0);
@@ -99,7 +112,7 @@ test("a trace typed without a last newline opens whole", () => {
 test("a bad trace is refused, with its line and its cause", () => {
   for (const [text, message] of [
     ["", /no events/],
-    ["# tensorheap-trace: 2\na 0 1 0", /^line 1: trace version "2" is unknown/],
+    ["# tensorheap-trace: 3\na 0 1 0", /^line 1: trace version "3" is unknown/],
     ["s\n# tensorheap-trace: 1", /^line 2: a second trace/],
     ["s\r\n\r\na 0 64", /^line 3: expected "a <id>/],
     ["a 0 64 0 9", /^line 1: expected/],

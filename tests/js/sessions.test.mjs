@@ -32,6 +32,8 @@ test("a session has an id, a label and statistics of its own", () => {
   assert.deepEqual(a.stats(), {
     liveBytes: 100,
     peakLiveBytes: 1100,
+    mappedBytes: 0,
+    readBytes: 0,
     liveCount: 1,
     usedBytes: 128,
   });

@@ -70,11 +70,12 @@ export function refuses(pool, code, call) {
 /** Asserts that the statistics agree with each other and with the blocks. */
 export function assertBalanced(pool) {
   const { stats, blocks } = pool.snapshot();
-  assert.equal(stats.usedBytes + stats.cachedBytes + stats.freeBytes, stats.capacityBytes);
+  const takenBytes = stats.usedBytes + stats.cachedBytes + stats.mappedBytes;
+  assert.equal(takenBytes + stats.freeBytes, stats.capacityBytes);
   assert.ok(stats.liveBytes <= stats.usedBytes && stats.liveBytes <= stats.peakLiveBytes);
-  assert.ok(stats.usedBytes + stats.cachedBytes <= stats.highWaterBytes);
+  assert.ok(takenBytes <= stats.highWaterBytes);
   assert.ok(stats.highWaterBytes <= stats.capacityBytes);
-  const sums = { live: 0, cached: 0, free: 0 };
+  const sums = { live: 0, mapped: 0, cached: 0, free: 0 };
   let [end, largestFree] = [0, 0];
   for (const { address, size, state } of blocks) {
     assert.ok(address >= end, `the block at ${address} overlaps the one below`);
@@ -83,7 +84,10 @@ export function assertBalanced(pool) {
     if (state === "free") largestFree = Math.max(largestFree, size);
   }
   assert.ok(end <= pool.memory.buffer.byteLength);
-  assert.deepEqual([sums.cached, sums.free], [stats.cachedBytes, stats.freeBytes]);
+  assert.deepEqual(
+    [sums.mapped, sums.cached, sums.free],
+    [stats.mappedBytes, stats.cachedBytes, stats.freeBytes],
+  );
   // A packed member that was released may leave bytes in a granule that a neighbour still holds.
   assert.ok(sums.live <= stats.usedBytes);
   assert.equal(stats.largestFreeBytes, largestFree);

@@ -64,6 +64,7 @@ class Recorder implements Watcher {
     const live = [...core.owners.values(), undefined].flatMap((owner) =>
       wholeRentals((visit) => core.visit(owner, visit)).map((block) => ({ block, owner })),
     );
+    core.visitMapped((block, owner) => live.push({ block, owner }));
     // In address order, a replay lays them out much as they are.
     for (const { block, owner } of live.sort((a, b) => a.block.address - b.block.address)) {
       this.#write(block, owner ?? core.root, core.noteOf(block)?.label);

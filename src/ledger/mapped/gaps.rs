@@ -1,0 +1,255 @@
+//! Keeps rentals from cutting up the room that mapped bytes share.
+//!
+//! ```text
+//!  | rentals | hole | mapped | hole | mapped | mapped | hole | rentals |
+//!            |<----- edge              a gap    edge ------->|
+//! ```
+//!
+//! A *gap* is a run of holes and mapped blocks. A rental inside one would split it for as long as
+//! the rental lives. So in a *crowded* pool, where not all may stay resident, a rental goes only to
+//! an end of a gap: beside another rental, or at the end of the heap. The mapped block nearest to
+//! such an end is an *edge*.
+
+use alloc::collections::BinaryHeap;
+
+use super::{
+    MappingId,
+    lists::{List, Thread},
+};
+use crate::{
+    Memory,
+    blocks::{GRANULE_BYTES, Id, NIL, Need, NoRoom, Side, Window, to_bytes},
+    ledger::{Kind, Ledger},
+    memory::MEMORY_PAGE_BYTES,
+};
+
+/// The ends of gaps that a rental compares, once one of them will do.
+const COMPARED_ENDS: usize = 16;
+
+/// A gap of more nodes than this counts as larger than any other.
+const MEASURED_NODES: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Gaps {
+    is_crowded: bool,
+    /// Whether the heap has reached its limit, or all that the memory would give.
+    is_fully_grown: bool,
+    /// Every edge, and some blocks that no longer are.
+    edges: List,
+    /// Holes between two mapped blocks, set aside so that a rental's search for the best fit meets
+    /// each only once: the size of each, and the block below it. Some are out of date.
+    inner_holes: BinaryHeap<(u32, Id)>,
+}
+
+impl Gaps {
+    /// Less is mapped now, and the memory may have been refused only for a while.
+    pub(super) fn reconsider(&mut self) {
+        (self.is_crowded, self.is_fully_grown) = (false, false);
+    }
+}
+
+impl<M: Memory> Ledger<M> {
+    /// Whether rentals must keep to the ends of gaps, with one more of `size` granules.
+    pub(in crate::ledger) fn is_crowded(&mut self, size: u32) -> bool {
+        let wanted_bytes = self.mappings.wanted_bytes + to_bytes(self.used_size() + size);
+        let gaps = &mut self.mappings.gaps;
+        gaps.is_crowded |=
+            gaps.is_fully_grown || wanted_bytes > to_bytes(self.heap.max_size()) / 4 * 3;
+        gaps.is_crowded && self.mappings.pinned_size + self.evictable_size() > 0
+    }
+
+    /// Grows the free tail to serve `need`, unless that is known to fail. Each refusal by the
+    /// memory can cost the engine a garbage collection.
+    pub(super) fn grow_tail_for(&mut self, need: Need) -> bool {
+        self.heap.can_serve(NIL, NIL, need)
+            || !self.mappings.gaps.is_fully_grown
+                && self.heap.grow_tail(need, &mut self.memory).is_ok()
+    }
+
+    /// Takes all the pages that the limit and the memory allow. They are not touched.
+    pub(in crate::ledger) fn grow_fully(&mut self) {
+        if core::mem::replace(&mut self.mappings.gaps.is_fully_grown, true) {
+            return;
+        }
+        let mut step = self.heap.max_size();
+        while self.heap.capacity() < self.heap.max_size() {
+            step = step.min(self.heap.max_size() - self.heap.capacity());
+            let size = self.heap.capacity() + step;
+            if self.heap.grow_to_hold(size, &mut self.memory).is_err() {
+                if u64::from(step) <= MEMORY_PAGE_BYTES / GRANULE_BYTES {
+                    break;
+                }
+                step /= 2;
+            }
+        }
+    }
+
+    fn is_mapped(&self, id: Option<Id>) -> bool {
+        id.is_some_and(|id| self.heap[id].data.kind == Kind::Mapped)
+    }
+
+    /// The side on which a hole or a mapped block meets the end of its gap, if any does.
+    pub(super) fn outer_side(&self, id: Id) -> Option<Side> {
+        [Side::Below, Side::Above]
+            .into_iter()
+            .find(|&side| !self.is_mapped(self.heap.block_beside(id, side)))
+    }
+
+    /// Takes a block for mapped bytes from a hole, leaving the end that a rental would want.
+    pub(super) fn place_far_from_rentals(&mut self, hole: Id, need: Need) -> Result<Id, NoRoom> {
+        let [below, above] = [Side::Below, Side::Above].map(|it| self.heap.block_beside(hole, it));
+        let side = match !self.is_mapped(below) && self.is_mapped(above) {
+            true => Side::Above,
+            false => Side::Below,
+        };
+        self.heap.place_at(hole, side, need)
+    }
+
+    /// The best fit among the holes at the ends of gaps, or else the free tail.
+    pub(in crate::ledger) fn place_at_end_of_gap(&mut self, need: Need) -> Result<Id, NoRoom> {
+        while let Some(hole) = self.heap.best_hole(need) {
+            match self.outer_side(hole) {
+                Some(side) => return self.heap.place_at(hole, side, need),
+                None => self.set_inner_hole_aside(hole)?,
+            }
+        }
+        let is_above_rental = !self.is_mapped(self.heap.block_beside(NIL, Side::Below));
+        match (is_above_rental, self.mappings.gaps.is_fully_grown) {
+            (true, _) if self.grow_tail_for(need) => self.heap.place_at(NIL, Side::Below, need),
+            (false, true) => self.heap.place_at(NIL, Side::Above, need),
+            _ => Err(NoRoom::Heap),
+        }
+    }
+
+    /// Evicts at an end of the smallest gap that is large enough, which spares the largest.
+    pub(in crate::ledger) fn displace_edge(&mut self, need: Need) -> Result<Id, NoRoom> {
+        let mut best: Option<((u32, u64), Window, Side)> = None;
+        let (mut next, mut compared) = (self.mappings.gaps.edges.newest(), 0);
+        while let Some(id) = next.filter(|_| best.is_none() || compared < COMPARED_ENDS) {
+            next = self.mappings.table[id].older(Thread::Edges);
+            let block = self.mappings.table[id].block;
+            if self.outer_side(block).is_none() {
+                self.unlist_edge(id);
+                continue;
+            }
+            for (outer, inner) in [(Side::Below, Side::Above), (Side::Above, Side::Below)] {
+                if self.is_mapped(self.heap.block_beside(block, outer)) {
+                    continue;
+                }
+                compared += 1;
+                let hole = (self.heap.beside(block, outer)).filter(|&id| self.heap.is_free(id));
+                let end = hole.unwrap_or(block);
+                let price = self.eviction_price(0);
+                if let Some(window) = self.heap.window_from(end, inner, need, &price) {
+                    let rank = (self.gap_size(end, inner), window.cost);
+                    if best.is_none_or(|(least, ..)| rank < least) {
+                        best = Some((rank, window, outer));
+                    }
+                }
+            }
+        }
+        let (_, window, side) = best.ok_or(NoRoom::Heap)?;
+        let hole = self.clear(window, true);
+        self.heap.place_at(hole, side, need)
+    }
+
+    /// The size of the gap that stretches from the node `end` toward `side`.
+    fn gap_size(&self, end: Id, side: Side) -> u32 {
+        let (mut size, mut next) = (0, Some(end));
+        for _ in 0..MEASURED_NODES {
+            let Some(id) = next.filter(|&id| self.heap.is_free(id) || self.is_mapped(Some(id)))
+            else {
+                return size;
+            };
+            size += self.heap.span(id, id).len() as u32;
+            next = self.heap.beside(id, side);
+        }
+        u32::MAX
+    }
+
+    /// Lists a mapped block that may have become an edge.
+    pub(super) fn note_edge(&mut self, block: Id) {
+        let (id, mappings) = (self.heap[block].data.mapping(), &mut self.mappings);
+        if !core::mem::replace(&mut mappings.table[id].is_listed_as_edge, true) {
+            (mappings.gaps.edges).push(&mut mappings.table, Thread::Edges, id);
+        }
+        if self.outer_side(block).is_none() {
+            self.unlist_edge(id);
+        }
+    }
+
+    /// For the neighbours of a block that is not mapped, or is about to become a hole.
+    pub(in crate::ledger) fn note_edges_beside(&mut self, block: Id) {
+        for side in [Side::Below, Side::Above] {
+            if let Some(next) = self.heap.block_beside(block, side)
+                && self.is_mapped(Some(next))
+            {
+                self.note_edge(next);
+            }
+        }
+    }
+
+    pub(super) fn unlist_edge(&mut self, id: MappingId) {
+        let mappings = &mut self.mappings;
+        if core::mem::take(&mut mappings.table[id].is_listed_as_edge) {
+            (mappings.gaps.edges).remove(&mut mappings.table, Thread::Edges, id);
+        }
+    }
+
+    fn set_inner_hole_aside(&mut self, hole: Id) -> Result<(), NoRoom> {
+        // Starting afresh drops the entries that are out of date.
+        if self.mappings.gaps.inner_holes.len() > 2 * self.mappings.table.len() {
+            self.put_back_holes();
+        }
+        let below = self.heap.beside(hole, Side::Below).unwrap_or(NIL);
+        let holes = &mut self.mappings.gaps.inner_holes;
+        holes.try_reserve(1).map_err(|_| NoRoom::Bookkeeping)?;
+        holes.push((self.heap[hole].size(), below));
+        self.heap.set_aside(hole);
+        Ok(())
+    }
+
+    /// The hole of an entry of `inner_holes`, unless that is out of date.
+    fn inner_hole(&self, &(size, below): &(u32, Id)) -> Option<Id> {
+        let hole = self
+            .is_mapped(Some(below))
+            .then(|| self.heap[below].above());
+        hole.filter(|&hole| self.heap.is_set_aside(hole) && self.heap[hole].size() == size)
+    }
+
+    /// Lets searches find the largest inner hole again, if it has the size of `need`.
+    pub(super) fn put_back_hole_for(&mut self, need: Need) {
+        while let Some(&entry) = self.mappings.gaps.inner_holes.peek() {
+            let hole = self.inner_hole(&entry);
+            if hole.is_some() && entry.0 < need.size {
+                return;
+            }
+            self.mappings.gaps.inner_holes.pop();
+            if let Some(hole) = hole {
+                return self.heap.put_back(hole);
+            }
+        }
+    }
+
+    /// Lets searches find every hole.
+    pub(in crate::ledger) fn put_back_holes(&mut self) {
+        while let Some(entry) = self.mappings.gaps.inner_holes.pop() {
+            if let Some(hole) = self.inner_hole(&entry) {
+                self.heap.put_back(hole);
+            }
+        }
+    }
+
+    /// The largest hole, whether or not it is set aside, or the free tail.
+    pub(in crate::ledger) fn largest_free_bytes(&self) -> u64 {
+        let holes = &self.mappings.gaps.inner_holes;
+        let is_current = |entry: &&(u32, Id)| self.inner_hole(entry).is_some();
+        let largest =
+            (holes.peek().filter(is_current)).or_else(|| holes.iter().filter(is_current).max());
+        to_bytes(
+            self.heap
+                .largest_free_size()
+                .max(largest.map_or(0, |it| it.0)),
+        )
+    }
+}

@@ -206,7 +206,7 @@ test("a load that is aborted or fails leaves no process", async () => {
   );
   await assert.rejects(open(HUNGRY, { ortUrl: join(folder, "missing.js") }), /missing\.js/);
   await assert.rejects(open(HUNGRY, { extra: () => {} }), { code: "INVALID_ARGUMENT" });
-  assert.equal(children().length, 3);
+  assert.equal(children().length, 2);
 });
 
 test("a file that has changed is not loaded again after a failed run", async () => {

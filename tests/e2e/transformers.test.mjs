@@ -1,125 +1,206 @@
 import assert from "node:assert/strict";
-import { mkdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { build } from "esbuild";
-import { lean } from "tensorheap/transformers";
-import { MINILM, quantisedMiniLM } from "../onnxruntime/minilm.mjs";
+import { lean, leanStats } from "tensorheap/transformers";
 import { PACKAGES } from "../onnxruntime/onnx.mjs";
-import { EXTERNAL_FILES, SAMPLES, withExternal } from "../onnxruntime/samples.mjs";
 import { site } from "../onnxruntime/site.mjs";
 import { browserMissing, runInPage } from "../support/browsers.mjs";
 import { ROOT } from "../support/toolchain.mjs";
+import { HUB } from "../transformers/repositories.mjs";
 
-function repository(name, model, data = {}) {
-  const config = {
-    model_type: "custom",
-    "transformers.js_config": { use_external_data_format: name === "external" },
-  };
-  const files = Object.entries({ "model.onnx": model, ...data }).map(([file, bytes]) => [
-    `onnx/${file}`,
-    bytes,
-  ]);
-  return [["config.json", JSON.stringify(config)], ...files].map(([file, bytes]) => [
-    `hub/samples/${name}/${file}`,
-    bytes,
-  ]);
-}
-
-const PAIR = ["decoder_model_merged", "encoder_model"].map(
-  (name) => `/hub/samples/pair/onnx/${name}.onnx`,
-);
-const folder = site(
-  Object.fromEntries([
-    ...repository("raw", SAMPLES.raw),
-    ...repository("external", withExternal(), EXTERNAL_FILES),
-    ["hub/samples/pair/config.json", '{ "model_type": "t5" }'],
-    ...PAIR.map((path) => [path, SAMPLES.raw]),
-    ...repository("cut", SAMPLES.raw.subarray(0, 70_000)),
-  ]),
-);
-mkdirSync(join(folder, "hub/Xenova"));
-symlinkSync(await quantisedMiniLM(), join(folder, "hub", MINILM));
+const MIB = 2 ** 20;
+const folder = site(HUB);
+// The package is served as it is, as for a page without a bundler.
 await build({
-  entryPoints: [join(ROOT, "tests/onnxruntime/transformers.page.js")],
+  entryPoints: [join(ROOT, "tests/transformers/page.js")],
   outfile: join(folder, "app.js"),
   nodePaths: [PACKAGES],
+  alias: { "tensorheap/transformers": "/pkg/esm/transformers.js" },
+  external: ["/pkg/*"],
   bundle: true,
   format: "esm",
 });
 
-const FILE = "onnx/model_quantized.onnx";
-const { size } = statSync(join(folder, "hub", MINILM, FILE));
+function allAlike([first, ...others]) {
+  assert.ok(first && others.length > 0);
+  for (const other of others) assert.deepEqual(other, first);
+}
 
 function checkEvents(events) {
-  const own = events.filter(({ file }) => file === FILE);
+  const file = "onnx/model_quantized.onnx";
+  const size = HUB[`hub/made/encoder@main/${file}`].length;
+  const own = events.filter((event) => event.file === file);
   assert.match(own.map(({ status }) => status).join(" "), /^initiate download( progress)+ done$/);
-  assert.deepEqual(own.at(-2), {
-    status: "progress",
-    name: MINILM,
-    file: FILE,
-    progress: 100,
-    loaded: size,
-    total: size,
-  });
+  const whole = { progress: 100, loaded: size, total: size };
+  assert.deepEqual(own.at(-2), { status: "progress", name: "made/encoder", file, ...whole });
   const totals = events.filter(({ status }) => status === "progress_total");
-  assert.ok(
-    totals.every(
-      ({ total, loaded }, index) => total > size && loaded >= (totals[index - 1]?.loaded ?? 0),
-    ),
-  );
+  totals.forEach(({ total, loaded }, index) => {
+    assert.ok(total > size && loaded >= (totals[index - 1]?.loaded ?? 0));
+  });
   assert.deepEqual([totals.at(-1).progress, events.at(-1).status], [100, "ready"]);
 }
 
-for (const [browser, where] of [
-  ["chromium", "page"],
-  ["chromium", "worker"],
-  ["firefox", "page"],
-]) {
-  test(`a pipeline in a ${where} of ${browser}`, { skip: browserMissing(browser) }, async () => {
-    const report = await runInPage("/app.js", { browser, folder, args: [where] });
-    assert.equal(new Set(report.bits).size, 1);
-    assert.deepEqual(report.samples, Array(6).fill(report.samples[2]));
-    assert.ok(
-      report.leanBytes < 0.62 * report.stockBytes,
-      `${report.leanBytes} ${report.stockBytes}`,
-    );
-    report.visits.forEach(checkEvents);
-    assert.ok(report.visits[0].length > report.visits[1].length + 10);
-    assert.match(report.failure, /^INVALID_ARGUMENT.*cut off/);
-    assert.ok(report.isRestored);
+/** For each scenario of the page, what it shows, and the check of its report. */
+const CHECKS = {
+  untouched: [
+    "env and the page's ORT, which WebGPU may need, are left alone",
+    (report) => assert.deepEqual(report, { isSameMeanwhile: true, isSame: true, pageWasm: [] }),
+  ],
+  failedLoad: [
+    "a failed load leaves no worker, and later loads work",
+    ({ failure, workersLeft, bits }) => {
+      assert.match(failure, /tokenizer\.json/);
+      assert.equal(workersLeft, 0);
+      allAlike(bits);
+    },
+  ],
+  atOnce: [
+    "lean and plain loads at the same moment, one of a task's default",
+    ({ applied, bits }) => {
+      assert.deepEqual(applied, [true, true, false, true, false]);
+      allAlike(bits);
+    },
+  ],
+  littleStorage: [
+    "with little storage, nothing is cached under the model's URL",
+    ({ bits, storedModels }) => {
+      allAlike(bits);
+      assert.deepEqual(storedModels, []);
+    },
+  ],
+  appsFetch: ["an env.fetch that is set during a load stays", (stays) => assert.equal(stays, true)],
+  externalData: [
+    "external data is found under any remotePathTemplate, and only beside the model",
+    ({ bits, escaping }) => {
+      allAlike(bits);
+      assert.match(escaping, /^INVALID_ARGUMENT/);
+    },
+  ],
+  sharedCache: [
+    "what is cached is not downloaded again, with or without lean",
+    (downloads) => assert.deepEqual(downloads, []),
+  ],
+  damage: [
+    "a damaged file leaves the cache, and a sound one stays",
+    ({ cut, bits, badOption, missing, kept }) => {
+      assert.match(cut, /^INVALID_ARGUMENT.*cut off/);
+      allAlike(bits);
+      assert.match(badOption, /^INVALID_ARGUMENT.*maxBytes/);
+      assert.match(missing, /^READ_FAILED.*model_q4\.onnx.*404/);
+      assert.deepEqual(kept, ["/hub/made/raw@main/onnx/model.onnx"]);
+    },
+  ],
+  pair: [
+    "an encoder and its decoder share a worker",
+    ({ keys, workers, bits }) => {
+      assert.deepEqual([keys, workers], [["model", "decoder_model_merged"], 1]);
+      allAlike(bits);
+    },
+  ],
+  progress: ["progress_callback gets the real sizes", (visits) => visits.forEach(checkEvents)],
+  abort: ["signal cancels a load", (reasons) => assert.deepEqual(reasons, ["enough", "enough"])],
+  noWorker: [
+    "a worker that cannot find ORT is reported, and fails a load with a budget",
+    ({ stats, budget }) => {
+      assert.equal(stats.applied, false);
+      assert.match(stats.reason, /cannot import onnxruntime-web/);
+      assert.match(budget, /^UNSUPPORTED.*maxBytes/);
+    },
+  ],
+  streaming: [
+    "streamers and stopping criteria",
+    (both) => {
+      allAlike(both);
+      assert.ok(both[0].pieces.length >= 5 && both[0].pieces.length < 9);
+    },
+  ],
+  kept: [
+    "keys and values stay in the worker, and are freed even if a callback throws",
+    ({ during, failure, after }) => {
+      const tokenBytes = 2 * 32 * 4;
+      assert.deepEqual(during.slice(0, 2), [100 * tokenBytes, 101 * tokenBytes]);
+      assert.deepEqual([during.at(-1), failure, after], [105 * tokenBytes, "Error: mine", 0]);
+    },
+  ],
+  callersCache: ["the caller's cache and outputs are plain tensors", allAlike],
+  longPrompt: ["a long prompt fits a budget, with the same logits", allAlike],
+  twoPrompts: ["a batch of prompts gives the same logits", allAlike],
+  outOfMemory: [
+    "past the budget is OUT_OF_MEMORY, all works afterwards, and dispose ends the worker",
+    ({ before, failure, after, stats, disposed, afterDispose, atLoad }) => {
+      assert.match(failure, /^OUT_OF_MEMORY.*limit 32\.0 MiB/);
+      allAlike([before, after]);
+      assert.deepEqual([stats.applied, stats.maxBytes], [true, 32 * MIB]);
+      assert.ok(stats.memoryBytes >= 16 * MIB && stats.memoryBytes <= 32 * MIB);
+      assert.deepEqual([disposed.memoryBytes, disposed.workers], [0, 0]);
+      assert.match(afterDispose, /^USE_AFTER_RELEASE/);
+      assert.match(atLoad, /^OUT_OF_MEMORY/);
+    },
+  ],
+  batch: [
+    "a batch is sliced, but with dynamic quantisation only when asked",
+    ({ sliced, plain, quantized, plainQuantized, tooLarge, asked }) => {
+      allAlike([sliced, plain]);
+      allAlike([quantized, plainQuantized]);
+      assert.match(tooLarge, /^OUT_OF_MEMORY/);
+      assert.notEqual(asked, quantized);
+    },
+  ],
+};
 
-    const external = ["model.onnx", "a.bin", "data/b%201.bin"].map(
-      (file) => `/hub/samples/external/onnx/${file}`,
-    );
-    const [raw, cut] = ["raw", "cut"].map((name) => `/hub/samples/${name}/onnx/model.onnx`);
-    const good = [`/hub/${MINILM}/${FILE}`, ...external, raw, ...PAIR];
-    assert.deepEqual(report.downloads.toSorted(), [...good, cut, raw].sort());
-    assert.deepEqual(
-      report.kept.filter((path) => /\.(onnx|bin)$/.test(path)),
-      good.toSorted(),
-    );
-    assert.match(
-      report.kept.filter((path) => path.endsWith(".wasm")).join(),
-      /^[^,]*threaded\.wasm$/,
-    );
+/** Those that depend on the engine's workers and storage. */
+const FEW = ["untouched", "externalData", "sharedCache", "streaming", "outOfMemory"];
+
+for (const [browser, where, names] of [
+  ["chromium", "page", Object.keys(CHECKS)],
+  ["chromium", "worker", FEW],
+  ["firefox", "page", FEW],
+  ["webkit", "page", FEW],
+]) {
+  test(`lean in a ${where} of ${browser}`, { skip: browserMissing(browser) }, async (t) => {
+    const report = await runInPage("/app.js", { browser, folder, args: [where, names] });
+    for (const name of names) {
+      const [title, check] = CHECKS[name];
+      await t.test(title, () => {
+        assert.equal(report[name].thrown, undefined);
+        check(report[name]);
+      });
+    }
+    assert.equal(report.workersLeft, 0);
   });
 }
 
-test("loads that are not for wasm in a browser go through unchanged", async () => {
+test("loads that are not for wasm in a browser go through unchanged, and say why", async (t) => {
+  globalThis.Worker = class {};
+  t.after(() => delete globalThis.Worker);
   const browser = { backends: { onnx: { wasm: {} } }, fetch };
   const echo = async (...args) => args;
-  const CASES = [
-    [{ ...browser, useFS: true }, {}],
-    [{ ...browser, backends: { onnx: { wasm: { proxy: true } } } }, {}],
-    [browser, { device: "webgpu" }],
-    [browser, { device: { encoder_model: "wasm", decoder_model_merged: "webgpu" } }],
-    [browser, { session_options: { externalData: [] } }],
-  ];
-  for (const [env, options] of CASES)
-    assert.equal((await lean(env, echo)("task", "model", options))[2], options);
-  assert.equal((await lean(browser, echo)("task"))[2].session_options.externalData.length, 1);
-  for (const args of [[echo], [browser], [browser, echo, { plain: false }]]) {
+  for (const [env, options, reason] of [
+    [{ ...browser, useFS: true }, {}, /native ORT/],
+    [browser, { device: "webgpu" }, /webgpu/],
+    [browser, { device: { encoder_model: "wasm", decoder_model_merged: "webgpu" } }, /webgpu/],
+    [browser, { session_options: { executionProviders: [{ name: "webnn" }] } }, /webnn/],
+  ]) {
+    const loaded = await lean(env, echo, { plainWasm: false })("task", "model", options);
+    assert.equal(loaded[2], options);
+    assert.equal(leanStats(loaded).applied, false);
+    assert.match(leanStats(loaded).reason, reason);
+  }
+  const unknown = async (_task, _model, { subfolder = "onnx" }) => ({ path: `${subfolder}/` });
+  const loaded = await lean(browser, unknown)("task", "model");
+  assert.equal(loaded.path, "onnx/");
+  assert.match(leanStats(loaded).reason, /unknown way/);
+});
+
+test("bad arguments, and an old transformers.js, are refused", async () => {
+  const [env, echo] = [{ backends: {} }, async () => ({})];
+  const options = [{ plain: false }, { maxBytes: -1 }, { weights: "lazy" }, { split: 1 }];
+  for (const args of [[echo], [env], ...options.map((one) => [env, echo, one])]) {
     assert.throws(() => lean(...args), { code: "INVALID_ARGUMENT" });
   }
+  await assert.rejects(lean({ ...env, version: "3.8.1" }, echo)("task"), {
+    code: "UNSUPPORTED",
+    message: /4\.0 or newer; this is 3\.8\.1/,
+  });
 });

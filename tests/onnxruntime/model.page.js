@@ -24,9 +24,6 @@ async function models(ortUrl) {
   worker.terminate();
   const afterDeath = await failureOf(hungry.run(hungryFeeds(9)));
   await hungry.release();
-  // Firefox does not report this failure, so only the time limit ends the wait.
-  const wait = setTimeout;
-  globalThis.setTimeout = (call, ms, ...args) => wait(call, Math.min(ms, 2000), ...args);
   const withoutBundler = await failureOf(openModel(bytes));
   return { isSame, tooLarge, next: y.type, memoryBytes, afterDeath, withoutBundler };
 }

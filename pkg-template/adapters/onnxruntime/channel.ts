@@ -1,4 +1,4 @@
-import { invalid, TensorHeapError } from "../../base/errors.js";
+import { TensorHeapError } from "../../base/errors.js";
 import { inert } from "../../base/text.js";
 import type { Handle } from "../../io/open-file.js";
 import { startIsolate } from "./isolate.js";
@@ -31,13 +31,7 @@ export class Channel {
 
   async ask(command: Command, transfer: ArrayBuffer[] = []): Promise<Reply> {
     if (this.#ended) throw this.#ended.reason;
-    try {
-      this.#isolate.send(command, transfer);
-    } catch (cause) {
-      throw invalid(
-        `an option cannot be sent to the model's worker: ${inert((cause as Error).message)}`,
-      );
-    }
+    this.#isolate.send(command, transfer);
     const reply = new Promise<Reply>((resolve, reject) => (this.#pending = { resolve, reject }));
     return reply.finally(() => (this.#pending = undefined));
   }

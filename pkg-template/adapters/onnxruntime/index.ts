@@ -1,8 +1,9 @@
 /** `tensorheap/onnxruntime`: onnxruntime-web with half the memory, a budget, and a real release. */
-export { openModel } from "./model.js";
+export { openModel, openModels } from "./model.js";
 export { createSession } from "./session.js";
 export type {
   Feed,
+  KeptTensor,
   LoadOptions,
   Model,
   ModelOptions,
@@ -11,4 +12,5 @@ export type {
   ModelStats,
   ModelTensor,
   Ort,
+  ValueMetadata,
 } from "./types.js";

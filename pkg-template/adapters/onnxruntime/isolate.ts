@@ -7,12 +7,41 @@ import type { Greeting, Isolate, Listener, Reply } from "./protocol.js";
 /** Firefox sends no event when a worker's script has an import that cannot be resolved. */
 const START_TIMEOUT_MS = 60_000;
 
-const SETUP_ADVICE =
-  '. Without a bundler, pass ortUrl. Before Vite 8, add "tensorheap" to optimizeDeps.exclude';
+/**
+ * Bundlers look for exactly this form. The names are the package's, not relative, since the dev
+ * servers of Vite 6 and 7 move this code to a folder of their own.
+ */
+const startBundled = (hasOwnOrt: boolean): Worker =>
+  hasOwnOrt
+    ? new Worker(new URL("tensorheap/onnxruntime-worker.js", import.meta.url), { type: "module" })
+    : new Worker(new URL("tensorheap/onnxruntime-bundled-worker.js", import.meta.url), {
+        type: "module",
+      });
+
+/** A bundler that has built the workers has replaced their names. */
+const isBundled = (): boolean => !/["'`]tensorheap\//.test(String(startBundled));
+
+function startUnbundled(): Worker {
+  const [script, here] = ["./onnxruntime-worker.js", import.meta.url];
+  const url = new URL(script, here);
+  if (url.origin === location.origin) return new Worker(url, { type: "module" });
+  // A worker's own script must be of the page's origin, but it may import one from a CDN.
+  const shim = URL.createObjectURL(new Blob([`import "${url}";`], { type: "text/javascript" }));
+  try {
+    return new Worker(shim, { type: "module" });
+  } finally {
+    URL.revokeObjectURL(shim);
+  }
+}
 
 /** Undefined stands for the copy that the app's bundler has put in the worker. */
 export function locateOrt(url: string | URL | undefined): string | undefined {
-  return url && absoluteUrl(url);
+  if (url) return absoluteUrl(url);
+  if (isBundled()) return undefined;
+  throw new TensorHeapError(
+    "WORKER_FAILED",
+    "neither Vite nor webpack has put ORT in the model's worker; pass ortUrl",
+  );
 }
 
 export function startIsolate(
@@ -26,11 +55,8 @@ export function startIsolate(
       "openModel needs workers, which cannot be started here",
     );
   }
-  // Bundlers look for exactly this form.
-  const worker = ortUrl
-    ? new Worker(new URL("./onnxruntime-worker.js", import.meta.url), { type: "module" })
-    : new Worker(new URL("./onnxruntime-bundled-worker.js", import.meta.url), { type: "module" });
-  const notLoaded = `its script did not load${ortUrl ? "" : SETUP_ADVICE}`;
+  const worker = isBundled() ? startBundled(ortUrl !== undefined) : startUnbundled();
+  const notLoaded = "its script did not load";
   const timer = setTimeout(onDeath, START_TIMEOUT_MS, notLoaded);
   worker.onmessage = ({ data }: MessageEvent<Greeting | Reply>) => {
     if (!("lock" in data)) return onReply(data);
@@ -40,7 +66,7 @@ export function startIsolate(
   worker.onmessageerror = () => onDeath("its reply could not be read");
   worker.onerror = (event) => {
     event.preventDefault();
-    onDeath(event.message ?? notLoaded);
+    onDeath(event.message || notLoaded);
   };
   return {
     handles,

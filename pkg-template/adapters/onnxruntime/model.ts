@@ -1,38 +1,22 @@
 /** A model that runs apart from the app, so that all of its memory can be given back. */
-import { checkedFields, optionalBytes } from "../../base/arguments.js";
+import { checkedFields, checkedOptions, optionalBytes } from "../../base/arguments.js";
 import { invalid, TensorHeapError } from "../../base/errors.js";
-import { sizeBytesOf } from "../../models/onnx/layout.js";
+import { onAbort } from "../../base/signals.js";
+import { describe, formatBytes, inert } from "../../base/text.js";
 import { isLocation } from "../../io/open.js";
-import { describe, formatBytes } from "../../base/text.js";
-import { Channel } from "./channel.js";
-import type { Handle } from "../../io/open-file.js";
+import { sizeBytesOf } from "../../models/onnx/layout.js";
+import { Host, type Setup } from "./host.js";
 import { locateOrt } from "./isolate.js";
+import { Kept, type Claim } from "./kept.js";
 import { isOnCpu } from "./load.js";
 import { checkedSettings, prepare, type Prepared } from "./prepare.js";
-import type { Failure, LoadCommand, Reply, Results, RunCommand } from "./protocol.js";
-import { buffersOf, packFeeds, unpack } from "./tensors.js";
-import { takingTurns } from "../../base/turns.js";
-import type { Model, ModelOptions, ModelSource, ModelStats, ModelTensor } from "./types.js";
-
-type Setup = Pick<LoadCommand, "sessionOptions" | "maxBytes" | "wasm" | "ortUrl">;
-
-function errorOf(failure: Failure, step: string, memoryBytes: number, maxBytes = 2 ** 32): Error {
-  const { code, message, requestedBytes } = failure;
-  if (code !== "OUT_OF_MEMORY")
-    return code ? new TensorHeapError(code, message) : new Error(message);
-  const asked = requestedBytes
-    ? `asked to grow its memory from ${formatBytes(memoryBytes)} to ${formatBytes(requestedBytes)}`
-    : `asked for more than its memory of ${formatBytes(memoryBytes)} can grow by`;
-  return new TensorHeapError(
-    code,
-    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})`,
-    { requestedBytes, liveBytes: memoryBytes, maxBytes },
-  );
-}
+import type { Description } from "./protocol.js";
+import { packFeeds } from "./tensors.js";
+import type { Model, ModelOptions, ModelSource, ModelStats, ValueMetadata } from "./types.js";
 
 /** A browser's worker reads the weights before ORT asks for them, which must not pass the budget. */
-function checkFit({ layout }: Prepared, { maxBytes = Infinity, sessionOptions }: Setup): void {
-  const requestedBytes = sizeBytesOf(layout);
+function checkFit(prepared: Prepared[], { maxBytes = Infinity, sessionOptions }: Setup): void {
+  const requestedBytes = prepared.reduce((sum, { layout }) => sum + sizeBytesOf(layout), 0);
   if (requestedBytes <= maxBytes || !isOnCpu(sessionOptions.executionProviders)) return;
   throw new TensorHeapError(
     "OUT_OF_MEMORY",
@@ -41,67 +25,58 @@ function checkFit({ layout }: Prepared, { maxBytes = Infinity, sessionOptions }:
   );
 }
 
+function checkedNames(names: unknown, what: string): string[] | undefined {
+  if (names === undefined || Array.isArray(names)) return names?.map(String);
+  throw invalid(`${what} must be an array; got ${describe(names)}`);
+}
+
 class IsolatedModel implements Model {
-  inputNames: readonly string[] = [];
-  outputNames: readonly string[] = [];
-  readonly #setup: Setup;
-  readonly #inTurn = takingTurns();
-  /** Kept until the release, for the load after a worker was spoiled. */
-  #prepared: Prepared | undefined;
-  /** Undefined after a spoiled worker. One that has died stays, and rejects every run. */
-  #channel: Channel | undefined;
-  #memoryBytes = 0;
-  #released: { reason: unknown } | undefined;
+  readonly inputNames: readonly string[];
+  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly ValueMetadata[];
+  readonly outputMetadata: readonly ValueMetadata[];
+  readonly quantizesDynamically: boolean;
+  readonly #host: Host;
+  readonly #index: number;
 
-  constructor(prepared: Prepared, setup: Setup) {
-    this.#prepared = prepared;
-    this.#setup = setup;
+  constructor(host: Host, index: number, description: Description) {
+    this.inputNames = Object.freeze(description.inputMetadata.map(({ name }) => name));
+    this.outputNames = Object.freeze(description.outputMetadata.map(({ name }) => name));
+    this.inputMetadata = description.inputMetadata;
+    this.outputMetadata = description.outputMetadata;
+    this.quantizesDynamically = description.quantizesDynamically;
+    this.#host = host;
+    this.#index = index;
   }
 
-  static async open(prepared: Prepared, setup: Setup, signal?: AbortSignal): Promise<Model> {
-    const model = new IsolatedModel(prepared, setup);
-    const onAbort = () => void model.#end(signal?.reason);
-    signal?.addEventListener("abort", onAbort);
-    try {
-      signal?.throwIfAborted();
-      checkFit(prepared, setup);
-      await model.#load();
-      return model;
-    } catch (error) {
-      await model.#end(error);
-      throw error;
-    } finally {
-      signal?.removeEventListener("abort", onAbort);
+  async run(feeds: unknown, wishes?: unknown): Promise<never> {
+    this.#host.throwIfEnded();
+    const isOptions = typeof wishes === "object" && !Array.isArray(wishes);
+    const options = isOptions
+      ? checkedOptions(wishes, ["outputNames", "keep"])
+      : { outputNames: wishes };
+    const outputNames = checkedNames(options.outputNames, "outputNames");
+    const keep = checkedNames(options.keep, "keep") ?? [];
+    const stranger = keep.find((name) => !(outputNames ?? this.outputNames).includes(name));
+    if (stranger !== undefined) {
+      throw invalid(`keep names ${describe(stranger)}, which is not an output of this run`);
     }
-  }
-
-  async run(feeds: unknown, outputNames?: readonly string[]): Promise<Record<string, ModelTensor>> {
-    if (this.#released) throw this.#released.reason;
-    if (outputNames !== undefined && !Array.isArray(outputNames)) {
-      throw invalid(`outputNames must be an array; got ${describe(outputNames)}`);
+    const [claims, others]: [[string, Claim][], [string, unknown][]] = [[], []];
+    for (const [name, feed] of Object.entries(checkedFields(feeds, "feeds"))) {
+      if (feed instanceof Kept) claims.push([name, feed.claimFor(this.#host)]);
+      else others.push([name, feed]);
     }
-    const command: RunCommand = {
-      kind: "run",
-      feeds: packFeeds(feeds),
-      outputNames: outputNames?.map(String),
-    };
-    return this.#inTurn(async () => {
-      const channel = this.#channel ?? (await this.#load());
-      const outputs = await this.#resultOf(
-        "run",
-        await channel.ask(command, buffersOf(command.feeds)),
-      );
-      return Object.fromEntries(outputs.map((output) => [output.name, unpack(output)]));
-    });
+    const command = { index: this.#index, feeds: packFeeds(others), outputNames, keep };
+    // Which outputs are kept is for the overloads of `Model` to say.
+    return this.#host.run({ kind: "run", ...command }, claims) as Promise<never>;
   }
 
   stats(): ModelStats {
-    const isRunning = this.#channel?.hasEnded === false;
-    return { memoryBytes: isRunning ? this.#memoryBytes : 0, maxBytes: this.#setup.maxBytes };
+    return this.#host.stats();
   }
 
   release(): Promise<void> {
-    return this.#end(new TensorHeapError("USE_AFTER_RELEASE", "the model has been released"));
+    return this.#host.end(new TensorHeapError("USE_AFTER_RELEASE", "the model has been released"));
   }
 
   dispose(): void {
@@ -111,48 +86,57 @@ class IsolatedModel implements Model {
   [Symbol.dispose](): void {
     this.dispose();
   }
+}
 
-  async #end(reason: unknown): Promise<void> {
-    this.#released ??= { reason };
-    this.#prepared?.close();
-    this.#prepared = undefined;
-    await this.#channel?.end(reason);
-  }
-
-  async #load(): Promise<Channel> {
-    if (!this.#prepared) throw this.#released?.reason;
-    const { model, layout, files } = this.#prepared;
-    const channel = new Channel(
-      this.#setup.ortUrl,
-      files.map(({ handle }) => handle as Handle),
+/** Copied at once, so that what cannot be sent is refused before any download. */
+function sendable<T>(options: T): T {
+  try {
+    return structuredClone(options);
+  } catch (cause) {
+    throw invalid(
+      `an option cannot be sent to the model's worker: ${inert((cause as Error).message)}`,
     );
-    [this.#channel, this.#memoryBytes] = [channel, 0];
-    const indices = new Map<unknown, number>(files.map((file, index) => [file, index]));
-    const pieces = layout.pieces.map((piece) => ({
-      ...piece,
-      file: indices.get(piece.file) as number,
-    }));
-    const reply = await channel.ask({
-      ...this.#setup,
-      kind: "load",
-      model,
-      layout: { ...layout, pieces },
-      files: files.map(({ name }, index) => ({ name, handle: channel.handles[index] })),
-    });
-    const { inputNames, outputNames } = await this.#resultOf("load", reply);
-    [this.inputNames, this.outputNames] = [Object.freeze(inputNames), Object.freeze(outputNames)];
-    return channel;
   }
+}
 
-  async #resultOf<Step extends keyof Results>(step: Step, reply: Reply): Promise<Results[Step]> {
-    this.#memoryBytes = reply.memoryBytes;
-    if ("result" in reply) return reply.result as Results[Step];
-    const error = errorOf(reply.failure, step, reply.memoryBytes, this.#setup.maxBytes);
-    if (reply.failure.isSpoiled || step === "load") {
-      await this.#channel?.end(error);
-      this.#channel = undefined;
-    }
+/**
+ * Loads several models, such as an encoder and its decoder, into one worker. They share one ORT and
+ * one `maxBytes`, and each can be fed what another has kept. Releasing one releases them all.
+ */
+export async function openModels(
+  sources: readonly ModelSource[],
+  options?: ModelOptions,
+): Promise<Model[]> {
+  if (!Array.isArray(sources) || sources.length === 0) {
+    throw invalid(`sources must be an array of at least one model; got ${describe(sources)}`);
+  }
+  const { maxBytes, wasm, ortUrl, ...rest } = checkedFields(options, "options");
+  if (ortUrl !== undefined && !isLocation(ortUrl)) {
+    throw invalid(`ortUrl must be a string or a URL; got ${describe(ortUrl)}`);
+  }
+  const settings = checkedSettings(rest);
+  const { signal } = settings;
+  const setup = sendable({
+    sessionOptions: settings.sessionOptions,
+    maxBytes: optionalBytes(maxBytes, "maxBytes"),
+    wasm: checkedFields(wasm, "wasm"),
+    ortUrl: locateOrt(ortUrl),
+  });
+  const prepared: Prepared[] = [];
+  const host = new Host(prepared, setup);
+  let stopListening: (() => void) | undefined;
+  try {
+    for (const source of sources) prepared.push(await prepare(source, settings, true));
+    signal?.throwIfAborted();
+    stopListening = signal && onAbort(signal, () => void host.end(signal.reason));
+    checkFit(prepared, setup);
+    const descriptions = await host.load();
+    return descriptions.map((description, index) => new IsolatedModel(host, index, description));
+  } catch (error) {
+    await host.end(error);
     throw error;
+  } finally {
+    stopListening?.();
   }
 }
 
@@ -166,16 +150,5 @@ export async function openModel(source: ModelSource, options?: ModelOptions): Pr
       "openModel does not take onnxruntime-web, since its worker imports its own: call openModel(source, options)",
     );
   }
-  const { maxBytes, wasm, ortUrl, ...rest } = checkedFields(options, "options");
-  if (ortUrl !== undefined && !isLocation(ortUrl)) {
-    throw invalid(`ortUrl must be a string or a URL; got ${describe(ortUrl)}`);
-  }
-  const settings = checkedSettings(rest);
-  const setup = {
-    sessionOptions: settings.sessionOptions,
-    maxBytes: optionalBytes(maxBytes, "maxBytes"),
-    wasm: checkedFields(wasm, "wasm"),
-    ortUrl: locateOrt(ortUrl),
-  };
-  return IsolatedModel.open(await prepare(source, settings, true), setup, settings.signal);
+  return (await openModels([source], options))[0];
 }

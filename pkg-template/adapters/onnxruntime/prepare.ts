@@ -22,7 +22,7 @@ import type { LoadOptions, ModelProgress } from "./types.js";
 
 export interface Settings extends Omit<LoadOptions, "externalData"> {
   /** The caller's external files, by their path in the model. */
-  readonly externalData: Map<string, unknown>;
+  readonly externalData: (path: string) => unknown;
   /** What is left for ORT. */
   readonly sessionOptions: Record<string, unknown>;
 }
@@ -36,9 +36,11 @@ export interface Prepared {
 
 const plainPath = (path: string): string => path.replace(/^(\.\/)+/, "");
 
-function checkedExternalData(list: unknown = []): Map<string, unknown> {
+function checkedExternalData(list: unknown = []): Settings["externalData"] {
+  // The path is the model's own word, so the function gets only one that stays in its folder.
+  if (typeof list === "function") return (path) => list(segmentsOf(path, "the model").join("/"));
   if (!Array.isArray(list)) throw invalid(`externalData must be an array; got ${describe(list)}`);
-  return new Map(
+  const listed = new Map<string, unknown>(
     list.map((item) => {
       const { path, data } = typeof item === "string" ? { path: item, data: item } : (item ?? {});
       if (typeof path === "string") return [plainPath(path), data];
@@ -47,6 +49,7 @@ function checkedExternalData(list: unknown = []): Map<string, unknown> {
       );
     }),
   );
+  return (path) => listed.get(path);
 }
 
 const OUR_OPTIONS = ["maxBytes", "signal", "onProgress", "cache", "externalData", "wasm", "ortUrl"];
@@ -180,7 +183,7 @@ export async function prepare(
   try {
     const file = await opener.open(source);
     const openExternal = async (location: string) => {
-      const listed = externalData.get(plainPath(location));
+      const listed = await externalData(plainPath(location));
       return opener.open(listed ?? beside(source, location, file.name)).catch((error) => {
         throw missingExternal(error, location, file.name);
       });

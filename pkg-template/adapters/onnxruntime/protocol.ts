@@ -3,13 +3,18 @@ import type { ErrorCode } from "../../base/errors.js";
 import type { Layout } from "../../models/onnx/layout.js";
 import type { Handle } from "../../io/open-file.js";
 import type { SentTensor } from "./tensors.js";
+import type { Model, ModelStats } from "./types.js";
 
-export interface LoadCommand {
-  readonly kind: "load";
+export interface SentModel {
   readonly model: Uint8Array;
   /** A piece's file is an index into `files`. */
   readonly layout: Layout<number>;
   readonly files: { name: string; handle: Handle }[];
+}
+
+export interface LoadCommand {
+  readonly kind: "load";
+  readonly models: SentModel[];
   readonly sessionOptions: Record<string, unknown>;
   readonly maxBytes: number | undefined;
   readonly wasm: Record<string, unknown>;
@@ -18,15 +23,31 @@ export interface LoadCommand {
 
 export interface RunCommand {
   readonly kind: "run";
+  /** Which of the worker's models to run. */
+  readonly index: number;
   readonly feeds: SentTensor[];
+  /** The feeds that the worker has already. */
+  readonly kept: { name: string; id: number }[];
   readonly outputNames: string[] | undefined;
+  /** The outputs that are to stay in the worker. */
+  readonly keep: string[];
 }
 
-export type Command = LoadCommand | RunCommand;
+export type Command =
+  | LoadCommand
+  | RunCommand
+  | { readonly kind: "read"; readonly id: number }
+  | { readonly kind: "free"; readonly ids: number[] };
+
+export type Description = Pick<Model, "inputMetadata" | "outputMetadata" | "quantizesDynamically">;
+export type KeptOutput = Omit<SentTensor, "data"> & { readonly id: number };
+export type Usage = Omit<ModelStats, "maxBytes">;
 
 export interface Results {
-  load: { inputNames: readonly string[]; outputNames: readonly string[] };
-  run: SentTensor[];
+  load: Description[];
+  run: (SentTensor | KeptOutput)[];
+  read: SentTensor;
+  free: null;
 }
 
 export interface Failure {
@@ -39,7 +60,7 @@ export interface Failure {
   readonly isSpoiled: boolean;
 }
 
-export type Reply = { readonly memoryBytes: number } & (
+export type Reply = { readonly usage: Usage } & (
   { readonly result: Results[keyof Results] } | { readonly failure: Failure }
 );
 

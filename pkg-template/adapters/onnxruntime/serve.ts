@@ -1,17 +1,18 @@
-/** The inside of a model's worker: it loads one model, and runs it. */
+/** The inside of a worker: it loads its models once, and runs them. */
 import { TensorHeapError } from "../../base/errors.js";
+import { reopen } from "../../io/storage.js";
 import { installBudget, type Budget } from "./budget.js";
+import { Keep } from "./keep.js";
 import { asError, loadSession } from "./load.js";
 import { openPort } from "./port.js";
-import type { Failure, LoadCommand, Command, Results, RunCommand } from "./protocol.js";
-import { reopen } from "../../io/storage.js";
-import { buffersOf, packOutputs, unpack } from "./tensors.js";
-import type { ModelTensor, Ort } from "./types.js";
+import type { Command, Failure, LoadCommand, Results, RunCommand } from "./protocol.js";
+import { buffersOf, pack, unpack } from "./tensors.js";
+import type { ModelTensor, Ort, ValueMetadata } from "./types.js";
 import { checkVersion } from "./version.js";
 
 interface Session {
-  readonly inputNames: readonly string[];
-  readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly ValueMetadata[];
+  readonly outputMetadata: readonly ValueMetadata[];
   run(feeds: object, outputNames?: string[]): Promise<Record<string, ModelTensor>>;
   release(): Promise<void>;
 }
@@ -24,35 +25,72 @@ export interface Runtime extends Ort<Session> {
 /** How ORT says it, when it gave up without asking to grow, or did so on another thread. */
 const NO_MEMORY = /bad_alloc|failed to allocate/i;
 
+/** An operator's name lies in the structure as plain text. */
+const quantizesDynamically = (structure: Uint8Array): boolean =>
+  /DynamicQuantize/.test(new TextDecoder().decode(structure));
+
 export function serve(importOrt: (url: string | undefined) => Promise<Runtime>): void {
   let budget: Budget;
   let ort: Runtime;
-  let session: Session;
+  const sessions: Session[] = [];
+  const keep = new Keep();
 
   async function load(command: LoadCommand): Promise<Results["load"]> {
-    const { model, sessionOptions } = command;
+    const { sessionOptions } = command;
     budget = installBudget(command.maxBytes);
-    const files = command.files.map(({ name, handle }) => reopen(name, handle));
-    const pieces = command.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
-    ort = await importOrt(command.ortUrl);
+    ort = await importOrt(command.ortUrl).catch((cause: unknown) => {
+      const message = `the model's worker cannot import onnxruntime-web: ${asError(cause).message}`;
+      throw new TensorHeapError("WORKER_FAILED", message);
+    });
     checkVersion(ort);
     Object.assign(ort.env.wasm, command.wasm);
-    const layout = { ...command.layout, pieces };
-    session = await loadSession(ort, { model, layout, sessionOptions, signal: budget.ranOut });
-    for (const file of files) file.close();
-    return { inputNames: session.inputNames, outputNames: session.outputNames };
+    for (const { model, ...sent } of command.models) {
+      const files = sent.files.map(({ name, handle }) => reopen(name, handle));
+      const pieces = sent.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
+      const layout = { ...sent.layout, pieces };
+      sessions.push(
+        await loadSession(ort, { model, layout, sessionOptions, signal: budget.ranOut }),
+      );
+      for (const file of files) file.close();
+    }
+    return sessions.map(({ inputMetadata, outputMetadata }, index) => ({
+      inputMetadata,
+      outputMetadata,
+      quantizesDynamically: quantizesDynamically(command.models[index].model),
+    }));
   }
 
-  async function run({ feeds, outputNames }: RunCommand): Promise<Results["run"]> {
-    const tensors = Object.fromEntries(
-      feeds.map((feed) => {
+  async function run(command: RunCommand): Promise<Results["run"]> {
+    const { index, outputNames } = command;
+    const feeds = Object.fromEntries([
+      ...command.kept.map(({ name, id }) => [name, keep.get(id)]),
+      ...command.feeds.map((feed) => {
         const { type, data, dims } = unpack(feed);
         return [feed.name, new ort.Tensor(type, data, dims)];
       }),
+    ]);
+    const session = sessions[index];
+    const outputs = await (outputNames ? session.run(feeds, outputNames) : session.run(feeds));
+    return Object.entries(outputs).map(([name, output]) =>
+      command.keep.includes(name) ? keep.add(name, output) : pack(name, output),
     );
-    return packOutputs(
-      await (outputNames ? session.run(tensors, outputNames) : session.run(tensors)),
-    );
+  }
+
+  /** Gives the result, and those of its buffers that the worker has no more use for. */
+  async function obey(command: Command): Promise<[Results[keyof Results], ArrayBuffer[]]> {
+    switch (command.kind) {
+      case "load":
+        return [await load(command), []];
+      case "run": {
+        const outputs = await run(command);
+        return [outputs, buffersOf(outputs.filter((output) => "data" in output))];
+      }
+      case "read":
+        return [pack("", keep.get(command.id)), []];
+      case "free":
+        for (const id of command.ids) keep.free(id);
+        return [null, []];
+    }
   }
 
   function failureOf(thrown: unknown): Failure {
@@ -67,15 +105,19 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     return { message, code, requestedBytes, isSpoiled };
   }
 
+  const usage = () => ({
+    memoryBytes: budget.memory?.buffer.byteLength ?? 0,
+    keptBytes: keep.sizeBytes,
+  });
+
   const reply = openPort(async (command: Command) => {
-    const memoryBytes = () => budget.memory?.buffer.byteLength ?? 0;
     try {
-      const result = await (command.kind === "load" ? load(command) : run(command));
+      const [result, transfer] = await obey(command);
       // ORT does not check every `malloc`: it writes a feed that has no room to address 0.
       budget.ranOut.throwIfAborted();
-      reply({ result, memoryBytes: memoryBytes() }, Array.isArray(result) ? buffersOf(result) : []);
+      reply({ result, usage: usage() }, transfer);
     } catch (thrown) {
-      reply({ failure: failureOf(thrown), memoryBytes: memoryBytes() }, []);
+      reply({ failure: failureOf(thrown), usage: usage() }, []);
     }
   });
 }

@@ -1,5 +1,4 @@
 /** Tensors on their way to and from a model's worker. */
-import { checkedFields } from "../../base/arguments.js";
 import { checkedShape, elementType } from "../../base/dtypes.js";
 import { invalid } from "../../base/errors.js";
 import { bytesOf } from "../../io/data.js";
@@ -32,8 +31,8 @@ function checkedData(type: unknown, data: unknown, what: string): Uint8Array | s
 }
 
 /** Copies each feed, for a pool's may move or be released before its turn comes. */
-export function packFeeds(feeds: unknown): SentTensor[] {
-  return Object.entries(checkedFields(feeds, "feeds")).map(([name, feed]) => {
+export function packFeeds(feeds: [name: string, feed: unknown][]): SentTensor[] {
+  return feeds.map(([name, feed]) => {
     const what = `feed ${describe(name)}`;
     const tensor = Object(feed) as Record<string, unknown>;
     const [type, dims] =
@@ -52,11 +51,9 @@ export function packFeeds(feeds: unknown): SentTensor[] {
   });
 }
 
-/** Takes the outputs' arrays, which ORT has made for them alone. */
-export function packOutputs(outputs: Record<string, ModelTensor>): SentTensor[] {
-  return Object.entries(outputs).map(([name, { type, dims, data }]) => {
-    return { name, type, dims, data: (bytesOf(data) ?? data) as SentTensor["data"] };
-  });
+/** Takes an output's array, which ORT has made for it alone. */
+export function pack(name: string, { type, dims, data }: ModelTensor): SentTensor {
+  return { name, type, dims, data: (bytesOf(data) ?? data) as SentTensor["data"] };
 }
 
 export function buffersOf(tensors: SentTensor[]): ArrayBuffer[] {

@@ -26,8 +26,14 @@ export interface LoadOptions {
   onProgress?: ((progress: ModelProgress) => void) | undefined;
   /** With `false`, a download is neither looked up nor kept for the next visit. */
   cache?: boolean | undefined;
-  /** As in ORT. A file that is not listed is looked for beside the model. */
-  externalData?: readonly (string | { path: string; data: ModelSource })[] | undefined;
+  /**
+   * As in ORT; a file that is not listed is looked for beside the model. Or a function that gives the
+   * file for a path in the model.
+   */
+  externalData?:
+    | readonly (string | { path: string; data: ModelSource })[]
+    | ((path: string) => ModelSource | Promise<ModelSource>)
+    | undefined;
 }
 
 /** The part of the module `onnxruntime-web` that `createSession` uses. */
@@ -66,8 +72,32 @@ export interface ModelTensor {
   readonly dims: readonly number[];
 }
 
+/** An output that has stayed in its model's worker, and can be fed back without a copy on the way. */
+export interface KeptTensor {
+  readonly type: string;
+  readonly dims: readonly number[];
+  readonly released: boolean;
+  /** Copies it out of the worker. */
+  read(): Promise<ModelTensor>;
+  /** Frees it, once the runs that were called before have ended. A second call does nothing. */
+  release(): void;
+  /** `release()`, for `session.use` and `using`. */
+  dispose(): void;
+  [Symbol.dispose](): void;
+}
+
+/** An input or output as the model declares it, in ORT's form. */
+export interface ValueMetadata {
+  readonly name: string;
+  readonly isTensor: boolean;
+  readonly type?: string;
+  /** A string names a dimension that varies. */
+  readonly shape?: readonly (number | string)[];
+}
+
 /** A tensor of ORT, an output of an earlier run, or a tensor of a pool. */
 export type Feed =
+  | KeptTensor
   | {
       readonly type: string;
       readonly data: ArrayBufferView | readonly string[];
@@ -78,6 +108,8 @@ export type Feed =
 export interface ModelStats {
   /** The size of ORT's wasm memory after the last load or run. 0 while there is none. */
   memoryBytes: number;
+  /** The size of the kept tensors, which lie beside that memory and do not count towards its limit. */
+  keptBytes: number;
   /** The limit that the model was opened with. */
   maxBytes: number | undefined;
 }
@@ -86,11 +118,23 @@ export interface ModelStats {
 export interface Model {
   readonly inputNames: readonly string[];
   readonly outputNames: readonly string[];
+  readonly inputMetadata: readonly ValueMetadata[];
+  readonly outputMetadata: readonly ValueMetadata[];
+  /** Whether it quantises activations by their range, so that an item's outputs depend on its batch. */
+  readonly quantizesDynamically: boolean;
   /** Copies the feeds at once, and gives all outputs or the named ones. Runs take turns. */
   run(
     feeds: Readonly<Record<string, Feed>>,
     outputNames?: readonly string[],
   ): Promise<Record<string, ModelTensor>>;
+  /**
+   * The same, but the outputs in `keep` stay in the worker until they are released. They are lost if
+   * a run ends the worker, as one does that runs out of memory.
+   */
+  run<Kept extends string>(
+    feeds: Readonly<Record<string, Feed>>,
+    options: { keep: readonly Kept[]; outputNames?: readonly string[] | undefined },
+  ): Promise<Record<string, ModelTensor> & Record<Kept, KeptTensor>>;
   stats(): ModelStats;
   /** Returns all of its memory to the system. Pending runs reject. A second call does nothing. */
   release(): Promise<void>;

@@ -1,34 +1,61 @@
-/** The public settings of transformers.js that the lean load reads and, during a load, replaces. */
-import type { CacheLike } from "../../io/cache-shelf.js";
+/** What `lean` reads of transformers.js's public settings, and of the options of a load. */
+import type { ProgressEvent } from "./progress.js";
+
+export interface CacheLike {
+  match(key: string): Promise<unknown>;
+  put(key: string, response: Response): Promise<unknown>;
+  delete?(key: string): Promise<unknown>;
+}
 
 export interface WasmSettings {
+  numThreads?: number;
   proxy?: boolean;
-  wasmBinary?: unknown;
-  wasmPaths?: string | { mjs?: string | URL; wasm?: string | URL };
+  wasmPaths?: string | { wasm?: string | URL };
 }
 
 export interface Env {
-  version?: string;
-  backends: { onnx?: { wasm?: WasmSettings; versions?: { web?: string } } };
-  fetch(url: string | URL, init?: RequestInit): Promise<Response>;
-  cacheKey: string;
-  useBrowserCache: boolean;
-  useCustomCache: boolean;
-  customCache: CacheLike | null;
-  useFS: boolean;
-  experimental_useCrossOriginStorage?: boolean;
+  readonly version?: string;
+  readonly logLevel?: number;
+  readonly backends: { onnx?: { wasm?: WasmSettings } };
+  fetch(url: string, init?: RequestInit): Promise<Response>;
+  readonly allowLocalModels: boolean;
+  readonly localModelPath: string;
+  readonly allowRemoteModels: boolean;
+  readonly remoteHost: string;
+  readonly remotePathTemplate: string;
+  readonly cacheKey: string;
+  readonly useBrowserCache: boolean;
+  readonly useCustomCache: boolean;
+  readonly customCache: CacheLike | null;
+  readonly useFS: boolean;
+  readonly experimental_useCrossOriginStorage?: boolean;
 }
 
-const NO_CACHE: CacheLike = { match: async () => undefined, put: async () => {} };
+/** Those of the options of `pipeline` and `from_pretrained` that matter here. */
+export interface PretrainedOptions {
+  readonly device?: string | Record<string, string> | null;
+  readonly revision?: string;
+  readonly subfolder?: string | null;
+  readonly local_files_only?: boolean;
+  readonly progress_callback?: ((event: ProgressEvent) => void) | null;
+  readonly session_options?: {
+    readonly executionProviders?: unknown;
+    readonly externalData?: readonly (string | { path: string; data: unknown })[];
+  };
+}
 
-/** The cache that transformers.js would use by itself. */
-export async function cacheOf(env: Env): Promise<CacheLike> {
-  if (env.useCustomCache && env.customCache) return env.customCache;
-  try {
-    return env.useBrowserCache ? await caches.open(env.cacheKey) : NO_CACHE;
-  } catch {
-    return NO_CACHE;
+/** Why a load is left to transformers.js, if it is. */
+export function obstacleTo(env: Env, options: PretrainedOptions): string | undefined {
+  if (env.useFS) return "transformers.js runs the native ORT here, which needs less memory";
+  if (typeof Worker !== "function") return "workers cannot be started here";
+  if (env.experimental_useCrossOriginStorage) {
+    return "env.experimental_useCrossOriginStorage keeps the model where only transformers.js finds it";
   }
+  const { device, session_options: session } = options;
+  const devices = typeof device === "string" ? [device] : Object.values(device ?? {});
+  const other = [...devices, session?.executionProviders ?? []]
+    .flat()
+    .map((one) => String(Object(one).name ?? one))
+    .find((name) => name !== "wasm" && name !== "cpu");
+  return other && `the device is ${other}, not wasm`;
 }
-
-export const isCaching = (cache: CacheLike): boolean => cache !== NO_CACHE;

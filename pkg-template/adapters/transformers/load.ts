@@ -1,85 +1,115 @@
+/** One load through `lean`: transformers.js builds the pipeline, around sessions in our worker. */
 import { TensorHeapError } from "../../base/errors.js";
-import { isOnCpu } from "../onnxruntime/load.js";
-import { takingTurns } from "../../base/turns.js";
+import { onAbort } from "../../base/signals.js";
 import { inert } from "../../base/text.js";
 import { isOlder } from "../../base/versions.js";
-import { cacheOf, type Env } from "./env.js";
-import { Hooks } from "./hooks.js";
-import { preferPlainWasm } from "./plain-wasm.js";
-import { Progress, type ProgressEvent } from "./progress.js";
+import type { Model } from "../onnxruntime/index.js";
+import { byKey, diverting, NotDiverted, type WantedFile } from "./divert.js";
+import { obstacleTo, type Env, type PretrainedOptions } from "./env.js";
+import { generateLeanly } from "./generation.js";
+import { NoWorker, openFiles } from "./open.js";
+import type { LeanOptions } from "./options.js";
+import { Progress } from "./progress.js";
+import { Session, type Context, type Pretrained } from "./session.js";
+import { outcomes } from "./stats.js";
+import { tensorClassOf } from "./tensors.js";
 
-/** Those of the options of `pipeline` and `from_pretrained` that matter here. */
-interface Options {
-  device?: string | Record<string, string> | null;
-  progress_callback?: ((event: ProgressEvent) => void) | null;
-  session_options?: { executionProviders?: unknown; externalData?: unknown };
+export interface Request {
+  readonly env: Env;
+  readonly settings: LeanOptions;
+  /** The model's id or path. Undefined for a task's default model. */
+  readonly name: string | undefined;
+  readonly options: PretrainedOptions;
+  /** The caller's `pipeline` or `from_pretrained`, on the caller's other arguments. */
+  call(options: object): Promise<object>;
 }
 
-interface LeanCall {
-  readonly model: string | undefined;
-  readonly isPlain: boolean;
-  call(options: object): Promise<unknown>;
+const OLDEST = "4.0";
+
+/** What a pipeline runs on, or the model itself. */
+const modelOf = (loaded: object) => (Object(loaded).model ?? loaded) as Pretrained;
+
+function record(loaded: object, outcome: readonly Model[] | string): object {
+  for (const key of [loaded, modelOf(loaded)]) outcomes.set(key, outcome);
+  return loaded;
 }
 
-/** `env` has room for one load's hooks. */
-const inTurn = takingTurns();
-
-function canBeLean(env: Env, { device, session_options: session }: Options): boolean {
-  const wasm = env.backends.onnx?.wasm;
-  const devices = typeof device === "string" ? [device] : Object.values(device ?? {});
-  // In Node it reads files by itself, and gives them to the native ORT. `fetch` came with version 4.
-  const hasHooks =
-    !env.useFS && typeof env.fetch === "function" && !env.experimental_useCrossOriginStorage;
-  const isInThisThread = wasm !== undefined && !wasm.proxy;
-  return (
-    hasHooks &&
-    isInThisThread &&
-    isOnCpu(devices) &&
-    isOnCpu(session?.executionProviders) &&
-    !session?.externalData
-  );
+/** transformers.js cannot be interrupted, so what it goes on to load is disposed of. */
+function unlessAborted(loading: Promise<object>, signal: AbortSignal | undefined): Promise<object> {
+  if (!signal) return loading;
+  return new Promise((resolve, reject) => {
+    const cancel = () => {
+      reject(signal.reason);
+      loading.then((loaded) => Object(loaded).dispose()).catch(() => {});
+    };
+    if (signal.aborted) return cancel();
+    loading.finally(onAbort(signal, cancel)).then(resolve, reject);
+  });
 }
 
-export function loadLeanly(env: Env, options: Options, request: LeanCall): Promise<unknown> {
-  if (env.version && isOlder(env.version, "4.0")) {
-    const message = `lean needs transformers.js 4.0 or newer; this is ${inert(env.version)}`;
+async function loadInWorker({ env, settings, name, options, call }: Request): Promise<object> {
+  const failure = new AbortController();
+  const progress = new Progress(name, options.progress_callback);
+  const context = { env, settings } as Context;
+  let opening: Promise<Model[]> | undefined;
+  const open = async (files: WantedFile[]) => {
+    failure.signal.throwIfAborted();
+    if (progress.name === undefined) throw new NotDiverted();
+    const repository = { env, name: progress.name, options, progress, signal: failure.signal };
+    const fileNames = files.map(({ fileName }) => fileName);
+    opening = openFiles(repository, fileNames, settings);
+    const sessions = (await opening).map((model) => new Session(model, context));
+    return byKey(files, sessions);
+  };
+  try {
+    const loading = call({
+      ...options,
+      // Otherwise the model's configuration could choose one that is not the CPU.
+      device: options.device ?? "wasm",
+      progress_callback: progress.relay,
+      // It would download the files that these list.
+      session_options: {},
+      ...diverting(open),
+    });
+    const loaded = await unlessAborted(loading, settings.signal);
+    if (!opening) return record(loaded, "it has no ONNX model");
+    const pretrained = modelOf(loaded);
+    context.Tensor = tensorClassOf(pretrained);
+    // A graph of the user's own may do anything across a batch, unless a task says what it is for.
+    context.hasIndependentItems =
+      loaded !== pretrained || pretrained.config.model_type !== "custom";
+    generateLeanly(pretrained);
+    return record(loaded, await opening);
+  } catch (error) {
+    // The model may still be loading, as when the tokenizer has failed.
+    failure.abort(error);
+    const models = await opening?.catch(() => []);
+    await Promise.all(models?.map((model) => model.release()) ?? []);
+    throw error;
+  }
+}
+
+export async function loadLeanly(request: Request): Promise<object> {
+  const { env, settings, options, call } = request;
+  if (env.version && isOlder(env.version, OLDEST)) {
+    const message = `lean needs transformers.js ${OLDEST} or newer; this is ${inert(env.version)}`;
     throw new TensorHeapError("UNSUPPORTED", message);
   }
-  if (!canBeLean(env, options)) return request.call(options);
-  return inTurn(async () => {
-    const cache = await cacheOf(env);
-    if (request.isPlain) await preferPlainWasm(env, cache);
-    const { fetch, useCustomCache, customCache } = env;
-    const progress = options.progress_callback
-      ? new Progress(options.progress_callback)
-      : undefined;
-    const hooks = new Hooks({
-      model: request.model,
-      cache,
-      fetch: (...args) => fetch(...args),
-      progress,
-    });
-    Object.assign(env, { fetch: hooks.fetch, useCustomCache: true, customCache: hooks.cache });
-    try {
-      return await request.call({
-        ...options,
-        // Otherwise the model's configuration could choose one that is not the CPU.
-        device: options.device ?? "wasm",
-        progress_callback: progress?.relay,
-        // The hooks fetch such files, since transformers.js would hold them whole.
-        use_external_data_format: false,
-        session_options: { ...options.session_options, externalData: hooks.externalData },
+  settings.signal?.throwIfAborted();
+  const unchanged = async (reason: string) =>
+    record(await unlessAborted(call(options), settings.signal), reason);
+  const obstacle = obstacleTo(env, options);
+  if (obstacle) return unchanged(obstacle);
+  try {
+    return await loadInWorker(request);
+  } catch (cause) {
+    if (!(cause instanceof NotDiverted || cause instanceof NoWorker)) throw cause;
+    const reason = cause.message || "this transformers.js builds its models in an unknown way";
+    if (settings.maxBytes !== undefined) {
+      throw new TensorHeapError("UNSUPPORTED", `lean cannot keep to maxBytes: ${reason}`, {
+        cause,
       });
-    } catch (cause) {
-      const failure = hooks.mount.failure ?? hooks.failure;
-      if (failure) throw failure.error;
-      if (!hooks.mount.fellShort) throw cause;
-      // No second try is possible: after one failure, transformers.js rejects every later session.
-      const message = "this onnxruntime-web cannot read weights on demand; load without lean()";
-      throw new TensorHeapError("UNSUPPORTED", message, { cause });
-    } finally {
-      Object.assign(env, { fetch, useCustomCache, customCache });
-      hooks.close();
     }
-  });
+    return unchanged(reason);
+  }
 }

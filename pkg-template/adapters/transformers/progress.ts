@@ -1,6 +1,6 @@
 /**
- * transformers.js sees only a model's structure, and would report the size of that. This passes on
- * its events, with those of the real files in their place.
+ * transformers.js does not read the model's files, and so reports only the others. This passes on
+ * its events, and adds those of the model's files in the same form.
  */
 
 interface Amount {
@@ -10,7 +10,7 @@ interface Amount {
 
 export interface ProgressEvent extends Partial<Amount> {
   status: string;
-  name?: string;
+  name?: string | undefined;
   file?: string;
   progress?: number;
   files?: Record<string, Amount>;
@@ -23,55 +23,46 @@ const withPercent = ({ loaded, total }: Amount) => ({
 });
 
 export class Progress {
-  readonly #callback: (event: ProgressEvent) => void;
-  /** The files that transformers.js has begun to load. */
-  readonly #initiated: string[] = [];
+  /** The model's id or path. That of a task's default model shows only in the events. */
+  name: string | undefined;
+  readonly #callback: ((event: ProgressEvent) => void) | null | undefined;
   readonly #ours = new Map<string, Amount>();
-  #theirs: Record<string, Amount> | undefined;
-  #name: string | undefined;
+  #theirs: Record<string, Amount> = {};
 
-  constructor(callback: (event: ProgressEvent) => void) {
+  constructor(name: string | undefined, callback?: ((event: ProgressEvent) => void) | null) {
+    this.name = name;
     this.#callback = callback;
   }
 
-  /** The `progress_callback` for transformers.js. */
-  readonly relay = (event: ProgressEvent): void => {
-    const { status, file = "" } = event;
-    if (status === "progress_total") {
-      this.#theirs = event.files;
-      return this.#sendTotal();
-    }
-    if (status === "initiate") {
-      this.#initiated.push(file);
-      this.#name = event.name;
-    }
-    if (this.#ours.has(file) && (status === "download" || status === "progress")) return;
-    this.#callback(event);
-  };
-
-  /** What the events call the file at `url`. Undefined until its load has begun. */
-  fileAt(url: string): string | undefined {
-    return this.#initiated.find((file) => url.endsWith(file));
+  /** The `progress_callback` for transformers.js, if one is needed: it costs a request a file. */
+  get relay(): ((event: ProgressEvent) => void) | undefined {
+    if (this.name !== undefined && !this.#callback) return undefined;
+    return (event) => {
+      this.name ??= event.name;
+      if (event.status !== "progress_total") return this.#callback?.(event);
+      this.#theirs = event.files ?? {};
+      this.#sendTotal();
+    };
   }
 
   send(status: "initiate" | "download" | "done", file: string): void {
-    this.#callback({ status, name: this.#name, file });
+    this.#callback?.({ status, name: this.name, file });
   }
 
+  /** `expected` is 0 if the server gave no length. */
   report(file: string, loaded: number, expected: number): void {
-    const known = this.#ours.get(file) ?? this.#theirs?.[file];
-    if (!this.#ours.has(file)) this.send("download", file);
+    const known = this.#ours.get(file) ?? this.#theirs[file];
     const amount = { loaded, total: Math.max(loaded, expected || (known?.total ?? 0)) };
     this.#ours.set(file, amount);
     this.#sendTotal();
-    this.#callback({ status: "progress", name: this.#name, file, ...withPercent(amount) });
+    this.#callback?.({ status: "progress", name: this.name, file, ...withPercent(amount) });
   }
 
   #sendTotal(): void {
-    if (!this.#theirs) return;
+    if (!this.#callback) return;
     const files = structuredClone({ ...this.#theirs, ...Object.fromEntries(this.#ours) });
     const sum = (key: keyof Amount) => Object.values(files).reduce((all, one) => all + one[key], 0);
     const amount = withPercent({ loaded: sum("loaded"), total: sum("total") });
-    this.#callback({ status: "progress_total", name: this.#name, ...amount, files });
+    this.#callback({ status: "progress_total", name: this.name, ...amount, files });
   }
 }

@@ -1,0 +1,152 @@
+/** The worker of one or more models: its load, its turns, and its replacement when it is spoiled. */
+import { TensorHeapError } from "../../base/errors.js";
+import { formatBytes } from "../../base/text.js";
+import { takingTurns } from "../../base/turns.js";
+import type { Handle } from "../../io/open-file.js";
+import { Channel } from "./channel.js";
+import { Kept, type Claim, type Keeper } from "./kept.js";
+import type { Prepared } from "./prepare.js";
+import type { Command, Failure, LoadCommand, Results, RunCommand, Usage } from "./protocol.js";
+import { buffersOf, unpack } from "./tensors.js";
+import type { KeptTensor, ModelStats, ModelTensor } from "./types.js";
+
+export type Setup = Omit<LoadCommand, "kind" | "models">;
+
+const NO_USAGE: Usage = { memoryBytes: 0, keptBytes: 0 };
+
+function errorOf(failure: Failure, step: string, memoryBytes: number, maxBytes = 2 ** 32): Error {
+  const { code, message, requestedBytes } = failure;
+  if (code !== "OUT_OF_MEMORY")
+    return code ? new TensorHeapError(code, message) : new Error(message);
+  const asked = requestedBytes
+    ? `asked to grow its memory from ${formatBytes(memoryBytes)} to ${formatBytes(requestedBytes)}`
+    : `asked for more than its memory of ${formatBytes(memoryBytes)} can grow by`;
+  return new TensorHeapError(
+    code,
+    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})`,
+    { requestedBytes, liveBytes: memoryBytes, maxBytes },
+  );
+}
+
+export class Host implements Keeper {
+  readonly #setup: Setup;
+  readonly #inTurn = takingTurns();
+  /** Kept until the end, for the load after a worker was spoiled. */
+  readonly #prepared: Prepared[];
+  /** Undefined after a spoiled worker. One that has died stays, and rejects every run. */
+  #channel: Channel | undefined;
+  #usage = NO_USAGE;
+  #ended: { reason: unknown } | undefined;
+  /** The kept tensors that the last turn in the queue will free, if it is such a turn. */
+  #toFree: Claim[] | undefined;
+
+  constructor(prepared: Prepared[], setup: Setup) {
+    this.#prepared = prepared;
+    this.#setup = setup;
+  }
+
+  throwIfEnded(): void {
+    if (this.#ended) throw this.#ended.reason;
+  }
+
+  stats(): ModelStats {
+    const isRunning = this.#channel?.hasEnded === false;
+    return { ...(isRunning ? this.#usage : NO_USAGE), maxBytes: this.#setup.maxBytes };
+  }
+
+  async end(reason: unknown): Promise<void> {
+    this.#ended ??= { reason };
+    for (const prepared of this.#prepared.splice(0)) prepared.close();
+    await this.#channel?.end(reason);
+  }
+
+  async load(): Promise<Results["load"]> {
+    this.throwIfEnded();
+    const allFiles = this.#prepared.flatMap(({ files }) => files);
+    const handles = allFiles.map(({ handle }) => handle as Handle);
+    const channel = new Channel(this.#setup.ortUrl, handles);
+    [this.#channel, this.#usage] = [channel, NO_USAGE];
+    const models = this.#prepared.map(({ model, layout, files }) => {
+      const indices = new Map<unknown, number>(files.map((file, index) => [file, index]));
+      const pieces = layout.pieces.map((piece) => ({
+        ...piece,
+        file: indices.get(piece.file) as number,
+      }));
+      return {
+        model,
+        layout: { ...layout, pieces },
+        files: files.map((file) => ({
+          name: file.name,
+          handle: channel.handles[allFiles.indexOf(file)],
+        })),
+      };
+    });
+    return this.#ask({ ...this.#setup, kind: "load", models });
+  }
+
+  run(
+    command: Omit<RunCommand, "kept">,
+    claims: [name: string, claim: Claim][],
+  ): Promise<Record<string, ModelTensor | KeptTensor>> {
+    return this.#take(async () => {
+      const kept = claims.map(([name, claim]) => ({ name, id: this.#idOf(claim) }));
+      if (!this.#channel) await this.load();
+      const channel = this.#channel as Channel;
+      const outputs = await this.#ask({ ...command, kept }, buffersOf(command.feeds));
+      const entries = outputs.map((output) => [
+        output.name,
+        "id" in output ? new Kept(this, channel, output) : unpack(output),
+      ]);
+      return Object.fromEntries(entries);
+    });
+  }
+
+  read(claim: Claim): Promise<ModelTensor> {
+    return this.#take(async () => unpack(await this.#ask({ kind: "read", id: this.#idOf(claim) })));
+  }
+
+  /** Waits for its turn, since a run before it may still be fed the tensor. */
+  free(claim: Claim): void {
+    if (this.#toFree) return void this.#toFree.push(claim);
+    const claims = [claim];
+    const freed = this.#take(async () => {
+      if (this.#toFree === claims) this.#toFree = undefined;
+      const ids = claims.filter(({ channel }) => channel === this.#channel).map(({ id }) => id);
+      if (ids.length > 0) await this.#ask({ kind: "free", ids });
+    });
+    this.#toFree = claims;
+    // A worker that has gone holds nothing.
+    freed.catch(() => {});
+  }
+
+  #take<T>(job: () => Promise<T>): Promise<T> {
+    this.#toFree = undefined;
+    return this.#inTurn(job);
+  }
+
+  #idOf({ channel, id }: Claim): number {
+    this.throwIfEnded();
+    if (channel === this.#channel) return id;
+    throw new TensorHeapError(
+      "USE_AFTER_RELEASE",
+      "the kept tensor was lost when a failed run ended the model's worker",
+    );
+  }
+
+  async #ask<Asked extends Command>(
+    command: Asked,
+    transfer?: ArrayBuffer[],
+  ): Promise<Results[Asked["kind"]]> {
+    const channel = this.#channel as Channel;
+    const reply = await channel.ask(command, transfer);
+    this.#usage = reply.usage;
+    if ("result" in reply) return reply.result as Results[Asked["kind"]];
+    const { failure, usage } = reply;
+    const error = errorOf(failure, command.kind, usage.memoryBytes, this.#setup.maxBytes);
+    if (failure.isSpoiled || command.kind === "load") {
+      await channel.end(error);
+      this.#channel = undefined;
+    }
+    throw error;
+  }
+}

@@ -51,7 +51,7 @@ const encoder = (isQuantized) =>
     ],
   });
 
-export const DECODER = model({
+const DECODER = model({
   input: [
     ids("input_ids"),
     ids("attention_mask", "total_length"),
@@ -91,7 +91,12 @@ export const DECODER = model({
 });
 
 const TOKENIZER = {
-  "tokenizer_config.json": { model_max_length: POSITIONS, pad_token: "w0", unk_token: "w0" },
+  "tokenizer_config.json": {
+    model_max_length: POSITIONS,
+    pad_token: "w0",
+    unk_token: "w0",
+    chat_template: "{% for message in messages %}{{ message.content }} {% endfor %}",
+  },
   "tokenizer.json": {
     added_tokens: [],
     normalizer: null,

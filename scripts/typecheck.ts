@@ -9,7 +9,7 @@ import { projectFiles } from "./project-files.js";
 
 await main(async () => {
   await buildPackage({ types: true, viewer: false });
-  for (const file of projectFiles("{examples,benches,www}/**/package.json")) {
+  for (const file of projectFiles("{examples,benches,www}/**/package-lock.json")) {
     installPackages(at(dirname(file)));
   }
 

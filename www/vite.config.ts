@@ -2,10 +2,11 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { tensorheapJax } from "../pkg-template/adapters/jax-js/plugin.js";
 import { BUILT } from "../scripts/build/layout.js";
-import { writePackageNotices } from "../scripts/build/licences.js";
 import { defineConfig, type Plugin } from "vite";
 import { siteHeader } from "./site/header.js";
 import { manual } from "./site/manual.js";
+import { listInputs, siteNotices, viewerNotices } from "./site/notices.js";
+import { reference } from "./site/reference.js";
 
 const at = (path: string) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -41,32 +42,19 @@ function jaxAllocator(): Plugin {
   };
 }
 
-/** Vite's own `build.license` leaves out what the workers bundle. */
-function notices(path: string, inputs: Set<string>): Plugin {
-  return {
-    name: "notices",
-    generateBundle(_, bundle) {
-      for (const file of Object.values(bundle)) {
-        if (file.type === "chunk") file.moduleIds.forEach((id) => inputs.add(id));
-      }
-    },
-    writeBundle: () => writePackageNotices(path, "these pages", inputs),
-  };
-}
-
 // `--mode viewer` builds the page that `tensorheap view` serves: the viewer alone, with no samples.
 export default defineConfig(({ mode }) => {
   const viewerOnly = mode === "viewer";
   // csv-parse's browser build has a copy of this package inside it.
   const bundled = new Set(["node_modules/buffer-es6"]);
-  const licences = viewerOnly ? "pkg/viewer.licenses.txt" : "www/dist/licenses.txt";
-  const plugins = () => [builtWasm(), jaxAllocator(), notices(licences, bundled)];
+  const plugins = () => [builtWasm(), jaxAllocator(), listInputs(bundled)];
+  const site = () => [tensorheapJax(), siteHeader(), manual(), reference(), siteNotices(bundled)];
   const pages = ["viewer/index.html", ...(viewerOnly ? [] : ["index.html", "demo.html"])];
   return {
     root: at(viewerOnly ? "viewer" : "."),
     base: "./",
     appType: "mpa",
-    plugins: [...plugins(), !viewerOnly && [tensorheapJax(), siteHeader(), manual()]],
+    plugins: [...plugins(), viewerOnly ? viewerNotices(bundled) : site()],
     resolve: { alias: { "csv-parse/sync": "csv-parse/browser/esm/sync" } },
     worker: { format: "es", plugins },
     // Vite would find the worker's imports late, and reload the page in the middle of a search.

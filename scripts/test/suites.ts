@@ -5,6 +5,7 @@ import { dirname } from "node:path";
 import { pathToFileURL } from "node:url";
 import { at } from "../build/layout.js";
 import { buildPackage } from "../build/package.js";
+import { buildReference } from "../build/reference.js";
 import { write } from "../build/step.js";
 import { projectFiles } from "../project-files.js";
 import * as browsers from "../setup/browsers.mjs";
@@ -58,6 +59,8 @@ async function nodeTests(node: string, folder: string, leftOut: string[] = []): 
   const files = projectFiles(`tests/${folder}/*.test.mjs`, ...others);
   if (files.length === 0) throw new Stop(`tests/${folder} has no tests.`);
   await buildPackage({ types: true, viewer: true });
+  // Files that run side by side would each write it, as they build the site.
+  if (folder !== "js") await buildReference();
   const skips = at("build/skips.txt");
   const reporters = [
     ...["--test-reporter=spec", "--test-reporter-destination=stdout"],

@@ -3,9 +3,9 @@ import { readFileSync } from "node:fs";
 import { posix } from "node:path";
 import { fileURLToPath } from "node:url";
 import { globbySync } from "globby";
-import { Marked, Renderer } from "marked";
+import { Marked, Renderer, type Tokens } from "marked";
 import type { Plugin } from "vite";
-import { header } from "./header.js";
+import { footer, header } from "./header.js";
 
 const ROOT = new URL("../../", import.meta.url);
 const MEDIA_TYPES: Record<string, string> = {
@@ -26,6 +26,48 @@ function publishedNames(): Map<string, string> {
       return [source, name.toLowerCase() + (ext === ".md" ? ".html" : ext || ".txt")];
     }),
   );
+}
+
+/** A cell with more characters than this is prose, which a narrow column would make hard to read. */
+const LONGEST_FIGURE = 48;
+/** A picture is never drawn so small that its letters are under this size. It scrolls instead. */
+const LEAST_LETTER_PIXELS = 11;
+const LEAST_SCREENSHOT_PIXELS = 840;
+
+function leastWidth(path: string): number {
+  if (!path.endsWith(".svg")) return LEAST_SCREENSHOT_PIXELS;
+  const svg = readFileSync(new URL(path, ROOT), "utf8");
+  const [width, letters] = [/viewBox="\S+ \S+ ([\d.]+)/, /font-size="([\d.]+)/].map((pattern) =>
+    Number(pattern.exec(svg)?.[1]),
+  );
+  return Math.ceil((width * LEAST_LETTER_PIXELS) / letters) || 0;
+}
+
+/** On a phone, a table of prose shows each row as a paragraph, and each cell under its heading. */
+function table(renderer: Renderer, token: Tokens.Table): string {
+  const isProse = token.rows.flat().some(({ text }) => text.length > LONGEST_FIGURE);
+  const isFigures = token.align.includes("right");
+  const headings = token.header.map(({ tokens }) =>
+    renderer.parser.parseInline(tokens).replace(/<[^>]*>/g, ""),
+  );
+  let cellCount = 0;
+  return Renderer.prototype.table
+    .call(renderer, token)
+    .replace(/<td/g, () => `<td data-heading="${headings[cellCount++ % headings.length]}"`)
+    .replace("<table", isProse && !isFigures ? '<table class="prose"' : "<table");
+}
+
+/** Links to every page, under its own title. */
+function contents(names: Map<string, string>): string {
+  const links = [...names]
+    .filter(([source]) => /^(docs\/.*|CHANGELOG)\.md$/.test(source))
+    .map(([source, name]) => {
+      const title = /^# (.*)/m.exec(readFileSync(new URL(source, ROOT), "utf8"))?.[1] ?? name;
+      return { name, html: new Marked().parseInline(title, { async: false }) };
+    })
+    .sort((a, b) => a.html.localeCompare(b.html, "en"))
+    .map(({ name, html }) => `<li><a href="${name}">${html}</a></li>`);
+  return `<aside aria-labelledby="all-pages"><h2 id="all-pages">All pages</h2><ul>${links.join("")}</ul></aside>`;
 }
 
 function render(source: string, markdown: string, names: Map<string, string>): string {
@@ -59,7 +101,14 @@ function render(source: string, markdown: string, names: Map<string, string>): s
         return Renderer.prototype.link.call(this, { ...token, href });
       },
       image(token) {
-        return Renderer.prototype.image.call(this, { ...token, href: published(token.href) ?? "" });
+        const href = published(token.href);
+        const image = Renderer.prototype.image.call(this, { ...token, href: href ?? "" });
+        if (href === undefined || href === token.href) return image;
+        const pixels = leastWidth(posix.join(posix.dirname(source), token.href));
+        return `<span class="picture" tabindex="0" style="--least: ${pixels}px">${image}</span>`;
+      },
+      table(token) {
+        return table(this, token);
       },
     },
   });
@@ -79,8 +128,9 @@ function render(source: string, markdown: string, names: Map<string, string>): s
     ${header("manual/", "icon.svg")}
     <main>
       <article>${body}</article>
-      <p><a href="./#manual">All pages of the manual</a></p>
+      ${contents(names)}
     </main>
+    ${footer("manual/")}
   </body>
 </html>
 `;

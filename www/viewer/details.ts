@@ -2,7 +2,8 @@ import { element } from "../shared/dom.js";
 import { formatBytes, formatCount } from "../shared/format.js";
 import { cssColour, sessionColour } from "../shared/palette.js";
 import type { Scene } from "./scene.js";
-import { blockTitle, framesOf, instantName, shown } from "./words.js";
+import { framesOf } from "./sites.js";
+import { blockTitle, instantName, shown } from "./words.js";
 
 export function swatch(session: number | undefined): HTMLElement {
   const made = element("span", "swatch");
@@ -31,7 +32,7 @@ export function blockDetails(scene: Scene, span: number): HTMLElement[] {
       Session: scene.kind === "plan" ? undefined : shown(holder.owner),
       Kind: holder.kind && shown(holder.kind),
       Views: holder.views && shown(holder.views.join(", ")),
-      "Made at": holder.site && framesOf(holder.site).join("\n"),
+      "Made at": holder.site && framesOf(scene, holder.site).join("\n"),
       Rented: timed ? instantName(scene, born[span]!) : undefined,
       "Moved here": start[span] === born[span] ? undefined : instantName(scene, start[span]!),
       Released: leaked ? "never" : timed ? instantName(scene, died[span]!) : undefined,

@@ -12,12 +12,15 @@ export function showGrowth(
   show: (holder: number) => void,
 ): void {
   const lines = growing.slice(0, MOST_LINES).map((growth) => {
-    const name = element("button", "link", holderTitle(holders[growth.holder]!));
-    name.addEventListener("click", () => show(growth.holder));
+    const [first, last] = [growth.holders[0]!, growth.holders.at(-1)!];
+    const titles = [...new Set([first, last])].map((holder) => holderTitle(holders[holder]!));
+    const name = element("button", "link", titles.join(" to "));
+    name.addEventListener("click", () => show(first));
+    const { isByRequest, riseCount } = growth;
+    const when = isByRequest ? `in ${plural(riseCount, "request")}` : plural(riseCount, "time");
     const story =
-      ` grew in ${plural(growth.riseCount, "request")}, usually by ` +
-      `${formatBytes(growth.usualRiseBytes)}, and never shrank. ` +
-      `It holds ${formatBytes(growth.endBytes)} at the end.`;
+      ` grew ${when}, usually by ${formatBytes(growth.usualRiseBytes)}. ` +
+      `That adds up to ${formatBytes(growth.endBytes)} at the end.`;
     return element("p", "", element("strong", "", "Possible leak: "), name, story);
   });
   if (growing.length > MOST_LINES) {

@@ -1,91 +1,99 @@
-import { STEP, type Trace } from "../../pkg-template/formats/trace.js";
-import { labelKey } from "./grouping.js";
-import type { Growth, Holder } from "./scene.js";
+/** Finds likely leaks in a trace: rentals that one request after another leaves behind. */
+import type { Trace, TraceRental } from "../../pkg-template/formats/trace.js";
+import { countRequests, NEVER, type Requests } from "./requests.js";
+import type { Growth } from "./scene.js";
 
 /** Fewer rises than this are as likely to be a warm-up. */
 const LEAST_RISES = 3;
+/** A family is still taken to be kept for good if one of its rentals is released for so many kept. */
+const KEPT_PER_RELEASED = 5;
 
-/** One label's live bytes, as they were between requests. */
-interface Series {
-  holder: number;
-  liveBytes: number;
-  sampledBytes: number;
-  risesBytes: number[];
-  lastRiseSample: number;
-  shrank: boolean;
+/** The rentals whose labels differ only in their numbers, by their index in the trace. */
+interface Family {
+  kept: number[];
+  /** For how many requests each released one lived. */
+  lives: number[];
+}
+
+/** `kv 7` and `kv 8` are one family, and so are labels that end in hexadecimal ids. */
+function familyOf({ label, kind }: TraceRental): string {
+  if (label === undefined) return kind ?? "tensor";
+  return `:${label.replace(/[\da-f-]+/gi, (run) => (/\d/.test(run) ? "#" : run))}`;
+}
+
+/** The families that keep growing, fastest first. `holderOf` gives each rental's holder. */
+export function growingLabels(trace: Trace, holderOf: number[]): Growth[] {
+  const requests = countRequests(trace);
+  const { rentedIn, releasedIn } = requests;
+  const names = trace.rentals.map(familyOf);
+  const firstRequest = endOfLoading(trace, names, requests);
+  const families = new Map<string, Family>();
+  names.forEach((name, rental) => {
+    if (rentedIn[rental]! < firstRequest) return;
+    let family = families.get(name);
+    if (!family) families.set(name, (family = { kept: [], lives: [] }));
+    if (releasedIn[rental] === NEVER) family.kept.push(rental);
+    else family.lives.push(releasedIn[rental]! - rentedIn[rental]!);
+  });
+
+  const allLives = [...families.values()].flatMap(({ lives }) => lives);
+  const inFlight = quantile(allLives, 0.9);
+  return [...families.values()]
+    .filter((family) => isKept(family, requests) && stillRises(family, requests, inFlight))
+    .map(({ kept }) => growthOf(kept, trace, holderOf))
+    .sort((a, b) => b.endBytes - a.endBytes);
 }
 
 /**
- * The labels whose live bytes only grow from request to request, fastest first. A request starts
- * with a session's first rental, or with the first after a step: a session that is never closed
- * writes no step. `holderOf` gives each rental's index in `holders`.
+ * The first request that does a request's work: it rents something that is released again, or
+ * something like what the last request rents. The sessions before it hold the weights.
  */
-export function growingLabels(trace: Trace, holders: Holder[], holderOf: number[]): Growth[] {
-  const byLabel = new Map<string, Series>();
-  const byHolder = holders.map((holder, index) => {
-    const key = labelKey(holder);
-    if (!byLabel.has(key)) byLabel.set(key, newSeries(index));
-    return byLabel.get(key)!;
-  });
-
-  const changed = new Set<Series>();
-  let sampleCount = 0;
-  const sample = () => {
-    for (const series of changed) {
-      const riseBytes = series.liveBytes - series.sampledBytes;
-      series.sampledBytes = series.liveBytes;
-      series.shrank ||= riseBytes < 0;
-      // What is there before the first request, such as the weights, is no rise.
-      if (riseBytes <= 0 || sampleCount === 0) continue;
-      series.risesBytes.push(riseBytes);
-      series.lastRiseSample = sampleCount;
-    }
-    changed.clear();
-    sampleCount++;
-  };
-
-  const sessions = new Set([0]);
-  let stepped = false;
-  for (const event of trace.events) {
-    if (event === STEP) {
-      stepped = true;
-      continue;
-    }
-    const rental = event >= 0 ? event : ~event;
-    const { bytes, session } = trace.rentals[rental]!;
-    if (event >= 0 && (stepped || !sessions.has(session))) {
-      sample();
-      sessions.add(session);
-      stepped = false;
-    }
-    const series = byHolder[holderOf[rental]!]!;
-    series.liveBytes += event >= 0 ? bytes : -bytes;
-    changed.add(series);
-  }
-  sample();
-
-  // A cache that filled up in the first half of the run has stopped growing.
-  const grows = ({ shrank, risesBytes, lastRiseSample }: Series) =>
-    !shrank && risesBytes.length >= LEAST_RISES && lastRiseSample >= sampleCount / 2;
-  const pace = ({ riseCount, usualRiseBytes }: Growth) => riseCount * usualRiseBytes;
-  return [...byLabel.values()]
-    .filter(grows)
-    .map(({ holder, risesBytes, liveBytes }) => ({
-      holder,
-      riseCount: risesBytes.length,
-      usualRiseBytes: risesBytes.sort((a, b) => a - b)[risesBytes.length >> 1]!,
-      endBytes: liveBytes,
-    }))
-    .sort((a, b) => pace(b) - pace(a));
+function endOfLoading({ rentals }: Trace, names: string[], requests: Requests): number {
+  const { last, rentedIn, releasedIn } = requests;
+  const likeness = ({ label, bytes }: TraceRental, rental: number) =>
+    label === undefined ? bytes : names[rental];
+  const lastWork = new Set(rentals.map((one, i) => rentedIn[i] === last && likeness(one, i)));
+  const first = rentals.findIndex(
+    (one, i) => rentedIn[i]! > 0 && (releasedIn[i] !== NEVER || lastWork.has(likeness(one, i))),
+  );
+  return rentedIn[first] ?? Infinity;
 }
 
-function newSeries(holder: number): Series {
+/** Not if the rentals that are left only wait their turn, as in a cache that evicts. */
+function isKept({ kept, lives }: Family, { last, rentedIn }: Requests): boolean {
+  if (kept.length >= KEPT_PER_RELEASED * lives.length) return true;
+  const longLife = quantile(lives, 0.95);
+  const overdue = kept.filter((rental) => last - rentedIn[rental]! > longLife);
+  return new Set(overdue.map((rental) => rentedIn[rental])).size >= LEAST_RISES;
+}
+
+/** Not if the rises stopped well before the end, as in a cache that has filled up. */
+function stillRises({ kept }: Family, { last, rentedIn }: Requests, inFlight: number): boolean {
+  const rises = [...new Set(kept.map((rental) => rentedIn[rental]!))];
+  if (rises.length < LEAST_RISES) return false;
+  const pauses = rises.slice(1).map((request, index) => request - rises[index]!);
+  return last - rises.at(-1)! <= Math.max(2 * quantile(pauses, 0.9), inFlight, last / 10);
+}
+
+/** Requests may overlap, so a rise is what one session left, or else one rental. */
+function growthOf(kept: number[], { rentals }: Trace, holderOf: number[]): Growth {
+  const bySession = new Map<number, number>();
+  for (const rental of kept) {
+    const { session, bytes } = rentals[rental]!;
+    bySession.set(session, (bySession.get(session) ?? 0) + bytes);
+  }
+  const isByRequest = bySession.size >= LEAST_RISES;
+  const rises = isByRequest ? [...bySession.values()] : kept.map((one) => rentals[one]!.bytes);
+  const byLabel = new Map(kept.map((rental) => [rentals[rental]!.label, holderOf[rental]!]));
   return {
-    holder,
-    liveBytes: 0,
-    sampledBytes: 0,
-    risesBytes: [],
-    lastRiseSample: 0,
-    shrank: false,
+    holders: [...byLabel.values()],
+    isByRequest,
+    riseCount: rises.length,
+    usualRiseBytes: quantile(rises, 0.5),
+    endBytes: rises.reduce((sum, bytes) => sum + bytes),
   };
+}
+
+function quantile(values: number[], share: number): number {
+  return Float64Array.from(values).sort()[Math.floor(values.length * share)] ?? 0;
 }

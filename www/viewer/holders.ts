@@ -2,9 +2,10 @@ import { element } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { swatch } from "./details.js";
 import { groupSpans, labelKey, LEVELS, type Group, type RowId } from "./grouping.js";
-import { spansAt, type Holder } from "./scene.js";
+import { spansAt, type Holder, type Scene } from "./scene.js";
+import { framesOf } from "./sites.js";
 import type { View } from "./view.js";
-import { blockTitle, framesOf, holderTitle, shown } from "./words.js";
+import { blockTitle, holderTitle, shown } from "./words.js";
 
 /** How many rows a list starts with: the table itself, an open row, and the largest blocks. */
 const OUTER_ROWS = 50;
@@ -31,7 +32,8 @@ export class HolderRows {
     this.#view = view;
     this.#actions = actions;
     this.#live = spansAt(view.scene, view.cursor);
-    this.#growingKeys = new Set(growing.map(({ holder }) => labelKey(holders[holder]!)));
+    const marked = growing.flatMap((growth) => growth.holders);
+    this.#growingKeys = new Set(marked.map((holder) => labelKey(holders[holder]!)));
   }
 
   /** The groups, with the contents of each open one under it. */
@@ -119,7 +121,7 @@ export class HolderRows {
     }
     const namesOwner = byLabel && indent === 0 && scene.kind !== "plan";
     const owners = sessionCount > 1 ? plural(sessionCount, "session") : namesOwner && first.owner;
-    const notes = [owners && shown(owners), ...(byLabel ? labelNotes(holders) : [])];
+    const notes = [owners && shown(owners), ...(byLabel ? labelNotes(scene, holders) : [])];
 
     const button = rowButton(indent, action);
     const note = element("small", "muted", notes.filter(Boolean).join("\n"));
@@ -141,10 +143,10 @@ export class HolderRows {
 }
 
 /** The kinds of rental that have this label, and the line that made them. */
-function labelNotes(holders: Holder[]): (string | undefined)[] {
+function labelNotes(scene: Scene, holders: Holder[]): (string | undefined)[] {
   const { label, site } = holders[0]!;
   const kinds = label === undefined ? [] : new Set(holders.flatMap(({ kind }) => kind ?? []));
-  return [shown([...kinds].join(", ")), site && framesOf(site)[0]];
+  return [shown([...kinds].join(", ")), site && framesOf(scene, site)[0]];
 }
 
 function rowButton(indent: number, action: () => void): HTMLButtonElement {

@@ -1,5 +1,7 @@
 import type { Scene } from "./scene.js";
 import type { Reply, Request } from "./worker.js";
+// Inside the page's own script, so that files still open once the server has stopped.
+import SceneWorker from "./worker.js?worker&inline";
 
 /**
  * Reads and replays a file off the main thread. Each file gets a worker of its own, since ending
@@ -7,7 +9,7 @@ import type { Reply, Request } from "./worker.js";
  */
 export async function loadScene(request: Request, signal: AbortSignal): Promise<Scene> {
   signal.throwIfAborted();
-  const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+  const worker = new SceneWorker();
   try {
     return await new Promise((resolve, reject) => {
       signal.addEventListener("abort", () => reject(new Error("another file was opened")));

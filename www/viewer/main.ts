@@ -28,6 +28,8 @@ interface Shown {
 /** What is on screen. A file that cannot be read leaves it there. */
 let current: Shown | undefined;
 let loading: { source: Source; controller: AbortController } | undefined;
+/** The link that was followed last, until something is shown. It may ask for a file of the user's. */
+let awaited: URLSearchParams | undefined;
 
 function linkTo({ source, compact, view }: Shown): URLSearchParams {
   const replay = compact && view.scene.kind === "trace" && { compact: "1" };
@@ -46,6 +48,7 @@ async function open(source: Source, link?: URLSearchParams): Promise<void> {
     const view = linkedView(await loadScene(request, signal), link ?? new URLSearchParams());
     showView(request.file.name, view);
     current = { source, compact: request.compact, view };
+    awaited = undefined;
     (link ? replaceLink : pushLink)(linkTo(current));
   } catch (error) {
     if (signal.aborted) return;
@@ -59,16 +62,16 @@ async function open(source: Source, link?: URLSearchParams): Promise<void> {
 }
 
 function openLinked(): void {
-  const link = currentLink();
+  const link = (awaited = currentLink());
   compact.checked = link.get("compact") === "1";
   void open(linkedSource(link), link);
 }
 
 function openLocal(file: File | undefined): void {
   if (!file) return;
-  // After a reload, the address still holds the settings for the file that the page asks for.
-  const link = currentLink();
-  void open(localSource(file), !current && link.get("file") === file.name ? link : undefined);
+  const link = awaited?.get("file") === file.name ? awaited : undefined;
+  if (link) compact.checked = link.get("compact") === "1";
+  void open(localSource(file), link);
 }
 
 byId("open", HTMLButtonElement).addEventListener("click", () => picker.click());
@@ -100,6 +103,6 @@ addEventListener("drop", (event) => {
   openLocal(event.dataTransfer?.files[0]);
 });
 
-onViewChange(() => current && !loading && replaceLink(linkTo(current)));
+onViewChange(() => current && !loading && !awaited && replaceLink(linkTo(current)));
 onLinkChange(openLinked);
 openLinked();

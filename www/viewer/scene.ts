@@ -33,10 +33,12 @@ export interface Span {
 /** Spans by column, in order of `start`: this crosses from the worker with one copy a column. */
 export type SpanColumns = Record<keyof Span, Float64Array>;
 
-/** A label whose live bytes only grow from request to request. */
+/** A label, or labels that differ only in their numbers, whose live bytes keep growing. */
 export interface Growth {
-  /** One of the holders that have the label. */
-  holder: number;
+  /** One holder for each of the labels, oldest first. */
+  holders: number[];
+  /** Whether a rise is what one request's session left. If not, it is one rental. */
+  isByRequest: boolean;
   riseCount: number;
   /** The median. */
   usualRiseBytes: number;

@@ -4,7 +4,7 @@ import { checkFileSize } from "../../pkg-template/inspect/read-text.js";
 export interface Source {
   name: string;
   /** What stands for it in the page's address. */
-  link: { sample?: string; file?: string };
+  link: { sample?: string; file?: string; copy?: string };
   /** Gives the same bytes at each call. */
   read(): Promise<File>;
 }
@@ -17,8 +17,18 @@ export const samples: Promise<Map<string, string>> =
     ? Promise.resolve(new Map())
     : import("./samples.js").then(({ SAMPLES }) => SAMPLES);
 
-/** Only the last is kept for Back, since each may take 64 MiB. */
-let lastLocal: Source | undefined;
+/** Copies of the user's files are kept for Back, the newest first, up to this size together. */
+const KEPT_BYTES = 128 * 2 ** 20;
+/** By an id of their own, since two files may have one name. */
+const copies = new Map<string, { source: Source; sizeBytes: number }>();
+
+function keep(id: string, source: Source, sizeBytes: number): void {
+  copies.set(id, { source, sizeBytes });
+  let totalBytes = 0;
+  for (const [key, copy] of [...copies].reverse()) {
+    if ((totalBytes += copy.sizeBytes) > KEPT_BYTES) copies.delete(key);
+  }
+}
 
 function source(name: string, link: Source["link"], read: () => Promise<File>): Source {
   let file: Promise<File> | undefined;
@@ -26,12 +36,15 @@ function source(name: string, link: Source["link"], read: () => Promise<File>): 
 }
 
 export function localSource(file: File): Source {
+  // The history outlives a reload, so a counter would give the same id twice.
+  const id = crypto.getRandomValues(new Uint32Array(1))[0]!.toString(36);
   // A browser refuses to read a file that has changed since it was picked, so this takes a copy.
-  const copy = async () => {
+  const local = source(file.name, { file: file.name, copy: id }, async () => {
     checkFileSize(file.size);
+    keep(id, local, file.size);
     return new File([await file.arrayBuffer()], file.name);
-  };
-  return (lastLocal = source(file.name, { file: file.name }, copy));
+  });
+  return local;
 }
 
 export function sampleSource(sample: string): Source {
@@ -44,7 +57,8 @@ export function sampleSource(sample: string): Source {
 
 export function linkedSource(link: URLSearchParams): Source {
   const file = link.get("file");
-  if (file === lastLocal?.name) return lastLocal;
+  const kept = copies.get(link.get("copy") ?? "");
+  if (kept) return kept.source;
   if (file !== null) {
     const cause = "a link does not hold your file. Open it again to get this view back.";
     return source(file, { file }, () => Promise.reject(new Error(cause)));

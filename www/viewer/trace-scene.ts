@@ -107,7 +107,7 @@ export function traceScene(trace: Trace, compact: boolean): Scene {
     warning: missing && `This may not be the whole run: ${missing}.`,
     figures: figures(stats, enoughMaxBytes(trace, compact, stats), compact),
     holders: timeline.table.holders,
-    growing: growingLabels(trace, timeline.table.holders, timeline.holderOf),
+    growing: growingLabels(trace, timeline.holderOf),
     spans: toColumns(timeline.spans),
     liveBytes: timeline.liveBytes,
     highWaterBytes: timeline.highWaterBytes,

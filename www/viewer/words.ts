@@ -2,16 +2,10 @@ import { formatCount, inert } from "../shared/format.js";
 import type { Holder, Scene } from "./scene.js";
 
 const LONGEST_TEXT = 300;
-const MOST_FRAMES = 8;
 
 /** A file's text, safe to show and short enough to lay out. */
 export function shown(text: string): string {
   return inert(text.length > LONGEST_TEXT ? `${text.slice(0, LONGEST_TEXT)}…` : text);
-}
-
-/** A call site's frames, nearest first, each with its file's name but not its folders. */
-export function framesOf(site: string): string[] {
-  return site.split("\n", MOST_FRAMES).map((frame) => shown(frame).replace(/[^\s(]*\//g, ""));
 }
 
 export function holderTitle({ label, kind }: Holder): string {

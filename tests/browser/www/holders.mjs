@@ -54,14 +54,44 @@ export function holderTests({ viewer }) {
     );
   });
 
+  test("call sites in two files of one name show the folders that differ", async (t) => {
+    const pool = createPool({ debug: true });
+    for (const bytes of [MIB, KIB]) pool.root.empty("uint8", [bytes], { label: "state" });
+    const snapshot = pool.snapshot();
+    pool.dispose();
+    snapshot.blocks
+      .filter(({ site }) => site)
+      .forEach((block, index) => {
+        block.site = `run (file:///app/${["encoder", "decoder"][index]}/src/index.js:3:9)`;
+      });
+    const page = await viewer(t);
+    await drop(page, "two.json", JSON.stringify(snapshot));
+    assert.deepEqual(
+      (await holders(page)).map((row) => /\((.*)\)/.exec(row)[1]),
+      ["encoder/src/index.js:3:9", "decoder/src/index.js:3:9"],
+    );
+  });
+
+  test("a leak whose labels are numbered gets one notice", async (t) => {
+    const page = await viewer(t);
+    const leak = (session, _, number) => session.empty("uint8", [KIB], { label: `kv ${number}` });
+    await drop(page, "numbered.trace", served(leak).trace);
+    assert.match(
+      await textOf(page, "#growth"),
+      /^Possible leak: kv 1 to kv 50 grew in 50 requests/,
+    );
+    await click(page, "#growth button");
+    assert.match(await textOf(page, '[aria-expanded="true"]'), /^kv 1 only grows/);
+  });
+
   test("labels that only grow are pointed out, and no others", async (t) => {
     const page = await viewer(t);
     assert.equal(await textOf(page, "#growth"), "");
     await drop(page, "open-sessions.trace", LEAKY.trace);
     assert.equal(
       await textOf(page, "#growth"),
-      "Possible leak: embedding grew in 50 requests, usually by 256.0 KiB, and never shrank. " +
-        "It holds 12.5 MiB at the end.",
+      "Possible leak: embedding grew in 50 requests, usually by 256.0 KiB. " +
+        "That adds up to 12.5 MiB at the end.",
     );
 
     const recent = [];

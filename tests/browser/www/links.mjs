@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { figuresOf, textOf } from "../../support/www.mjs";
-import { choose, click, detailsAt, holders, leakyRequest, pick } from "./steps.mjs";
+import { choose, click, detailsAt, drop, holders, leakyRequest, pick } from "./steps.mjs";
 import { press, served, settled } from "./steps.mjs";
 
 const linkOf = async (page) =>
@@ -70,6 +70,33 @@ export function linkTests({ site, viewer }) {
     assert.deepEqual(await stateOf(await viewer(t, { url })), plain);
     const page = await viewer(t, { url: `${site.url}viewer/#sample=lost` });
     assert.equal(await textOf(page, "#error"), "Cannot show lost: there is no sample of that name");
+  });
+
+  test("Back tells two files of one name apart, and asks for one that it lacks", async (t) => {
+    const [before, after] = [1, 2].map((kib) => `a 0 ${kib * 1024} 0\na 1 64 0\nf 1\n`);
+    const page = await viewer(t);
+    const go = async (steps, ready) => {
+      await page.evaluate((count) => history.go(count), steps);
+      await page.waitForFunction((text) => document.body.innerText.includes(text), {}, ready);
+      await settled(page);
+    };
+    await drop(page, "app.trace", before);
+    await click(page, "#compact");
+    await press(page, "End");
+    await linkHas(page, "at");
+    const state = await stateOf(page);
+    await drop(page, "app.trace", after);
+    await go(-1, "1.06 KiB");
+    assert.deepEqual(await stateOf(page), state);
+
+    await go(1, "2.06 KiB");
+    await page.reload();
+    await settled(page);
+    await drop(page, "app.trace", after);
+    await click(page, "#compact");
+    await go(-1, "Open it again");
+    await drop(page, "app.trace", before);
+    assert.deepEqual(await stateOf(page), state);
   });
 
   test("compaction keeps the zoom, and works after the file was written again", async (t) => {

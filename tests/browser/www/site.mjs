@@ -1,8 +1,29 @@
 // The first screen, and the manual that it leads to.
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { ROOT } from "../../support/toolchain.mjs";
 import { DESKTOP, figuresOf, isOnScreen, PHONE } from "../../support/www.mjs";
 import { scrollsSideways, serveDevSite, textOf } from "../../support/www.mjs";
+
+const MANUAL = readdirSync(join(ROOT, "docs"))
+  .filter((name) => name.endsWith(".md"))
+  .map((name) => `manual/${name.replace(/md$/, "html")}`);
+
+/** Runs in the page. The prose that is in a narrow column, and the pictures whose letters are tiny. */
+async function hardToRead() {
+  const narrow = [...document.querySelectorAll("td")]
+    .filter((cell) => cell.innerText.length > 60 && cell.offsetWidth < 160)
+    .map((cell) => cell.innerText);
+  for (const image of document.querySelectorAll('main img[src$=".svg"]')) {
+    const text = await (await fetch(image.src)).text();
+    const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+    const pixels = (svg.getAttribute("font-size") * image.width) / svg.viewBox.baseVal.width;
+    if (!(pixels >= 10.9)) narrow.push(image.src);
+  }
+  return narrow;
+}
 
 /** Runs in the page. Follows every link and image that stays on the site. */
 async function crawl() {
@@ -19,7 +40,9 @@ async function crawl() {
     const page = pages.get(address);
     const id = decodeURIComponent(url.hash.slice(1));
     if (!page || (id && !page.getElementById(id))) return broken.push(`${from}: ${url}`);
-    for (const link of isNew ? page.querySelectorAll("a, img, link") : []) {
+    // The reference's generators answer for the links below its front page.
+    const isOurs = !/\/reference\/./.test(address);
+    for (const link of isNew && isOurs ? page.querySelectorAll("a, img, link") : []) {
       const next = new URL(link.getAttribute("href") ?? link.getAttribute("src"), address);
       if (next.origin === location.origin) await follow(next, address);
     }
@@ -40,31 +63,44 @@ export function siteTests({ site, browser, visit, viewer }) {
     const background = await page.$eval("html", (root) => getComputedStyle(root).backgroundColor);
     const isDark = background.match(/\d+/g).every((level) => level < 64);
     assert.equal(isDark, browser === "firefox");
+    const filter = await page.$eval("figure img", (image) => getComputedStyle(image).filter);
+    assert.equal(filter.includes("invert"), isDark);
   });
 
   test("every link of the site and of its manual leads somewhere", async (t) => {
     const page = await visit(t, site.url);
     const { broken, addresses } = await page.evaluate(crawl);
     assert.deepEqual(broken, []);
-    for (const path of ["viewer/", "demo.html", "manual/viewer.html", "manual/viewer.png"]) {
+    const paths = ["viewer/", "demo.html", "licenses.txt", "reference/rust/tensorheap/index.html"];
+    for (const path of [...paths, ...MANUAL]) {
       assert.ok(addresses.includes(site.url + path), path);
     }
   });
 
+  test("the built site has the notices of its libraries, and the reference", async () => {
+    const text = async (path) => (await fetch(site.url + path)).text();
+    assert.match(await text("licenses.txt"), /== @jax-js\/jax [^]*== talc /);
+    assert.match(await text("reference/classes/tensorheap.Session.html"), /id="zeros"/);
+    assert.match(await text("reference/rust/tensorheap/struct.Pool.html"), /method\.stats/);
+  });
+
   test("each kind of page fits a phone", async (t) => {
     const page = await visit(t, site.url, PHONE);
-    for (const path of ["", "demo.html", "manual/", "manual/javascript.html"]) {
+    for (const path of ["", "demo.html", "manual/", ...MANUAL]) {
       await page.goto(site.url + path);
       assert.equal(await scrollsSideways(page), false, path);
+      assert.deepEqual(await page.evaluate(hardToRead), [], path);
     }
   });
 
   test("the development server has the viewer, the manual and its pictures", async (t) => {
     const { url, close } = await serveDevSite();
-    const page = await viewer(t, { url: `${url}viewer/` }).finally(() => t.after(close));
+    const page = await viewer(t, { url: `${url}viewer` }).finally(() => t.after(close));
     assert.equal((await figuresOf(page))["Peak live"], "412.1 MiB");
     await Promise.all([page.waitForNavigation(), page.click("nav a")]);
     assert.equal(await textOf(page, "h1"), "tensorheap");
+    await page.goto(`${url}manual`);
+    assert.equal(page.url(), `${url}manual/`);
     await page.goto(url);
     assert.ok(await page.$eval("figure img", (image) => image.naturalWidth > 0));
   });

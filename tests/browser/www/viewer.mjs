@@ -180,6 +180,17 @@ export function viewerTests({ site, viewer }) {
     assert.match(await textOf(page, "#details"), /Size/);
   });
 
+  test("the page of tensorheap view goes on working after the command has stopped", async (t) => {
+    let stop;
+    const url = await startView({ after: (kill) => (stop = kill) }, "tests/samples/trace-v1.trace");
+    const page = await viewer(t, { url }).finally(stop);
+    while (await fetch(url).catch(() => false));
+    await click(page, "#compact");
+    assert.equal(await textOf(page, "#error"), "");
+    await drop(page, "next.trace", "a 0 64 0\n");
+    assert.equal(await textOf(page, "h1"), "next.trace");
+  });
+
   test("tensorheap view opens straight on its file, and keeps the view on a reload", async (t) => {
     const page = await viewer(t, { url: await startView(t, "tests/samples/trace-v1.trace") });
     assert.equal(await textOf(page, "h1"), "trace-v1.trace");

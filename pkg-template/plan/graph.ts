@@ -48,7 +48,18 @@ const opFields = /* @__PURE__ */ strictFields(
   },
 );
 
-/** Derives each tensor's lifetime from the ops, and plans them. Op `t` runs at time `t`. */
+/**
+ * Derives each tensor's lifetime from the ops, and plans them. Op `t` runs at time `t`.
+ *
+ * @throws `INVALID_ARGUMENT`, with the op and the tensors named, for any of these:
+ * - an unknown id, or a name of a dimension that `dims` lacks
+ * - a tensor that is read before it is made, or is made twice
+ * - a workspace that also holds a value
+ * - a view that leaves its source, is not aligned for its elements, or is in a cycle
+ * - a write, in place or to a view, over bytes that another tensor still needs
+ * - an `inPlace` pair whose tensors lie in two others, neither of which would fit inside the other
+ * - a misspelt or misplaced field, or a tensor's `size` that is neither its bytes nor its length
+ */
 export function planGraph(graph: Graph<Dimension>, options?: GraphOptions): Plan {
   return watchedPlanGraph(graph, options);
 }

@@ -5,22 +5,24 @@ export type BufferId = string | number;
 
 /** Bytes that are needed from time `lower` until just before `upper`. */
 export interface PlanBuffer {
-  /** Default: the buffer's index. */
+  /** Unique among the buffers. Default: the buffer's index. */
   id?: BufferId;
+  /** The first time at which it is live. */
   lower: number;
+  /** The first time at which it no longer is. If this equals `lower`, it never is. */
   upper: number;
   /** In bytes. May be 0. */
   size: number;
   /** The offset is a multiple of this, as well as of the plan's alignment. */
   alignment?: number;
-  /** Fixes the offset. */
+  /** Fixes the offset. One that is misaligned, or collides with another, is an error. */
   offset?: number;
   /**
    * The buffer that this one replaces in place. The two have the same offset, and are live together
    * for exactly one step: the other's last, and this one's first.
    */
   aliasOf?: BufferId;
-  /** The buffer that this one lies inside, in bytes and in time. That buffer is no view itself. */
+  /** The buffer that this one lies inside, in bytes and in time. That one must take room of its own. */
   viewOf?: BufferId;
   /** A view's distance from the start of its source. Default: 0. */
   byteOffset?: number;
@@ -29,16 +31,26 @@ export interface PlanBuffer {
 }
 
 export interface PlanOptions {
-  /** Every offset, and the plan's size, is a multiple of this. Default: 64. */
+  /**
+   * Every offset, and the plan's size, is a multiple of this. Default: 64. To bind the plan, this
+   * and the buffers' alignments must be powers of two.
+   */
   alignment?: number;
-  /** Return the first plan that is no larger, or throw `PLAN_DOES_NOT_FIT`. */
+  /**
+   * Return the first plan that is no larger, or throw `PLAN_DOES_NOT_FIT`. That error's `proved`
+   * says whether no such plan exists.
+   */
   capacity?: number;
-  /** Search for this long at most. Without it the search is a fixed number of steps. */
+  /**
+   * Search until the goal is decided or this time is up. A first plan is always made and verified,
+   * even if that takes longer. Without it the search has a fixed number of steps, which grows with
+   * the buffers and is up to 25 times larger with a `capacity`.
+   */
   timeLimitMs?: number;
 }
 
 export interface GraphOptions extends PlanOptions {
-  /** The value of each named dimension. */
+  /** The value of each named dimension. Names that the graph does not use are allowed. */
   dims?: Readonly<Record<string, number>>;
 }
 
@@ -84,9 +96,12 @@ export interface GraphTensor<D extends Dimension = number> {
 export interface GraphOp {
   inputs: readonly BufferId[];
   outputs: readonly BufferId[];
-  /** Scratch tensors, live while this op runs. */
+  /** Scratch tensors. One that several ops name is live from the first of them to the last. */
   workspaces?: readonly BufferId[];
-  /** The output takes the input's offset. Nothing may read the input afterwards. */
+  /**
+   * The output takes the input's offset, and may be larger or smaller. Chains are followed. The
+   * input may not be read later, be an output of the graph, or be lifelong or external.
+   */
   inPlace?: readonly (readonly [output: BufferId, input: BufferId])[];
   /** Pairs like those of `inPlace`, which are taken in order where that is safe, or else skipped. */
   mayInPlace?: readonly (readonly [output: BufferId, input: BufferId])[];
@@ -94,6 +109,7 @@ export interface GraphOp {
 
 /** Write `Graph<Dimension>` for one whose shapes may hold names. */
 export interface Graph<D extends Dimension = number> {
+  /** One that no op names is never live, and so shares bytes with others. */
   tensors: readonly GraphTensor<D>[];
   /** In the order in which they run. */
   ops: readonly GraphOp[];
@@ -101,6 +117,9 @@ export interface Graph<D extends Dimension = number> {
   inputs: readonly BufferId[];
   /** Live to the end. */
   outputs: readonly BufferId[];
-  /** Lists of tensors that must lie one after another, each padded to the alignment. */
+  /**
+   * Lists of tensors that must lie one after another, each padded to the alignment. A tensor is in
+   * one list at most, and is neither a view nor external.
+   */
   contiguous?: readonly (readonly BufferId[])[];
 }

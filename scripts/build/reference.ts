@@ -34,8 +34,8 @@ async function writeJavaScript(): Promise<void> {
     excludeExternals: true,
     disableSources: true,
     skipErrorChecking: true,
-    // A type that users never name is not exported, and its members are listed where it is used.
-    validation: { notExported: false },
+    // Types that users never name are not exported, and the front page links to the site around it.
+    validation: { notExported: false, invalidPath: false },
     sortEntryPoints: false,
     logLevel: "Warn",
   });

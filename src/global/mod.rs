@@ -45,6 +45,16 @@ pub use accounts::GlobalStats;
 /// Allocations of 4096 bytes or more are 64-byte aligned. It uses only pages that it grew itself,
 /// so other code may grow the memory too. They stay with the module if it is dropped.
 ///
+/// | Request | Behaviour |
+/// | --- | --- |
+/// | Under 4096 bytes | talc serves it from the oldest small heap with room. The first lies below all weights, and later ones are given back once empty. |
+/// | 4096 bytes or more | Best fit. Blocks of up to 256 KiB go to a low range of 2 MiB while it has room. |
+/// | `realloc` | Stays in place if it can, but moves to a hole rather than touch new memory. A block that must move to grow by less than 1/16 takes 1/16 more if there is room, so that vectors which creep up are not copied at each step. Shrinking never fails. |
+/// | `alloc_zeroed` | Writes only bytes that were handed out before, so fresh pages stay uncommitted. |
+///
+/// Threads share one spin lock. In a module without threads, a trap inside the allocator, such as
+/// a stack overflow, makes later allocations fail rather than hang.
+///
 /// On targets other than `wasm32`, and under Emscripten, whose `malloc` must be alone in growing
 /// the memory, every call goes straight to the system's allocator: nothing is counted or limited.
 pub struct GlobalHeap(host::Host);

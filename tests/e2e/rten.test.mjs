@@ -34,8 +34,11 @@ test("a reloaded model gives dlmalloc's outputs, in little more than its live by
 test("the module imports nothing, and gains only the macro's exports", () => {
   const names = (module) => WebAssembly.Module.exports(module).map(({ name }) => name);
   const added = names(ours).filter((name) => !names(stock).includes(name));
-  const manual = readFileSync(join(ROOT, "docs/rust-runtimes.md"), "utf8");
-  const documented = [...manual.matchAll(/^\| `(tensorheap_\w+)\(/gm)].map(([, name]) => name);
+  const [fields] = /pub struct GlobalStats \{[^}]*/.exec(
+    readFileSync(join(ROOT, "src/global/accounts.rs"), "utf8"),
+  );
+  const documented = [...fields.matchAll(/pub (\w+):/g)].map(([, field]) => `tensorheap_${field}`);
+  documented.push("tensorheap_set_max_bytes");
   assert.deepEqual(added.sort(), documented.sort());
   assert.deepEqual(WebAssembly.Module.imports(ours), []);
 });

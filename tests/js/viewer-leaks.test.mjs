@@ -1,6 +1,6 @@
 // The viewer's leak notice, on recordings of real pools. tests/browser has the page around it.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { createPool } from "tensorheap";
@@ -135,9 +135,20 @@ test("weights that are loaded in a session for each layer are no leak", () => {
   }
 });
 
+test("weights that become resident request by request are no leak", () => {
+  const notices = noticesOf((pool) => {
+    const table = pool.root.map(
+      { readSync() {} },
+      { offset: 0, dtype: "uint8", shape: [50, 4096] },
+    );
+    serve(pool, (_, number) => table.rows(number, 1).pin().release());
+  });
+  assert.deepEqual(notices, []);
+});
+
 test("real runtimes that do not leak get no notice", () => {
-  for (const name of ["minilm", "model-swap", "resnet18", "rten-reload", "whisper-tiny"]) {
-    const text = readFileSync(join(ROOT, `traces/${name}.trace`), "utf8");
+  for (const name of readdirSync(join(ROOT, "traces")).filter((file) => file.endsWith(".trace"))) {
+    const text = readFileSync(join(ROOT, "traces", name), "utf8");
     assert.deepEqual(noticesIn(text), [], name);
   }
 });

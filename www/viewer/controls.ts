@@ -69,7 +69,8 @@ function showCursor(view: View): void {
   const place =
     cursor === scene.peak ? "the peak, " : cursor === view.lastInstant ? "the end, " : "";
   const when = scene.kind === "snapshot" ? "" : ` at ${place}${instantName(scene, cursor)}`;
-  const text = `${formatBytes(scene.liveBytes[cursor]!)} live${when}`;
+  const mapped = scene.mappedBytes ? ` and ${formatBytes(scene.mappedBytes[cursor]!)} mapped` : "";
+  const text = `${formatBytes(scene.liveBytes[cursor]!)} live${mapped}${when}`;
   byId("instant", HTMLElement).textContent = slider.ariaValueText = text;
   slider.value = String(cursor);
   groupings.value = view.grouping;

@@ -33,9 +33,15 @@ export function blockDetails(scene: Scene, span: number): HTMLElement[] {
       Kind: holder.kind && shown(holder.kind),
       Views: holder.views && shown(holder.views.join(", ")),
       "Made at": holder.site && framesOf(scene, holder.site).join("\n"),
-      Rented: timed ? instantName(scene, born[span]!) : undefined,
+      [holder.kind === "mapped" ? "Read" : "Rented"]: timed
+        ? instantName(scene, born[span]!)
+        : undefined,
       "Moved here": start[span] === born[span] ? undefined : instantName(scene, start[span]!),
-      Released: leaked ? "never" : timed ? instantName(scene, died[span]!) : undefined,
+      [holder.kind === "mapped" ? "Evicted" : "Released"]: leaked
+        ? "never"
+        : timed
+          ? instantName(scene, died[span]!)
+          : undefined,
     }),
   ];
 }
@@ -45,6 +51,7 @@ export function instantDetails(scene: Scene, instant: number): HTMLElement[] {
     element("strong", "", instantName(scene, instant)),
     facts({
       Live: formatBytes(scene.liveBytes[instant]!),
+      Mapped: scene.mappedBytes && formatBytes(scene.mappedBytes[instant]!),
       "High-water": formatBytes(scene.highWaterBytes[instant]!),
     }),
   ];

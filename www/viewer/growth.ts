@@ -29,7 +29,8 @@ export function growingLabels(trace: Trace, holderOf: number[]): Growth[] {
   const firstRequest = endOfLoading(trace, names, requests);
   const families = new Map<string, Family>();
   names.forEach((name, rental) => {
-    if (rentedIn[rental]! < firstRequest) return;
+    // Mapped bytes stay only for as long as nothing else needs their room.
+    if (rentedIn[rental]! < firstRequest || trace.rentals[rental]!.kind === "mapped") return;
     let family = families.get(name);
     if (!family) families.set(name, (family = { kept: [], lives: [] }));
     if (releasedIn[rental] === NEVER) family.kept.push(rental);
@@ -38,7 +39,12 @@ export function growingLabels(trace: Trace, holderOf: number[]): Growth[] {
 
   const allLives = [...families.values()].flatMap(({ lives }) => lives);
   const inFlight = quantile(allLives, 0.9);
+  // The first request may set up tables that all later ones use.
+  const recurs = ({ kept }: Family) =>
+    new Set(kept.map((one) => rentedIn[one]).filter((at) => at !== firstRequest)).size >=
+    LEAST_RISES;
   return [...families.values()]
+    .filter(recurs)
     .filter((family) => isKept(family, requests) && stillRises(family, requests, inFlight))
     .map(({ kept }) => growthOf(kept, trace, holderOf))
     .sort((a, b) => b.endBytes - a.endBytes);
@@ -70,7 +76,6 @@ function isKept({ kept, lives }: Family, { last, rentedIn }: Requests): boolean 
 /** Not if the rises stopped well before the end, as in a cache that has filled up. */
 function stillRises({ kept }: Family, { last, rentedIn }: Requests, inFlight: number): boolean {
   const rises = [...new Set(kept.map((rental) => rentedIn[rental]!))];
-  if (rises.length < LEAST_RISES) return false;
   const pauses = rises.slice(1).map((request, index) => request - rises[index]!);
   return last - rises.at(-1)! <= Math.max(2 * quantile(pauses, 0.9), inFlight, last / 10);
 }

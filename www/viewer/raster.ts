@@ -44,7 +44,7 @@ export class Raster {
   draw(scene: Scene, time: Axis, addresses: Axis, lit: ReadonlySet<number> | undefined): void {
     const { width, height } = this.image;
     const { start, end, address, bytes, holder } = scene.spans;
-    this.#sample(scene.liveBytes, time);
+    this.#sample(scene.heldBytes ?? scene.liveBytes, time);
     this.#pixels.fill(0);
     this.#spans.fill(-1);
     const rowsPerByte = height / addresses.extent;

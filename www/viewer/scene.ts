@@ -58,9 +58,13 @@ export interface Scene {
   /** One value an instant. */
   liveBytes: Float64Array;
   highWaterBytes: Float64Array;
+  /** The resident bytes of mapped tensors, which are not live. Absent if there never are any. */
+  mappedBytes?: Float64Array | undefined;
+  /** Live and mapped bytes together, where those differ from the live ones. */
+  heldBytes?: Float64Array;
   /** A plan's own time at each instant, and at its end. */
   times?: Float64Array;
-  /** The instant with the most live bytes. */
+  /** The instant with the most live and mapped bytes. */
   peak: number;
   /** The addresses to show. */
   base: number;

@@ -24,6 +24,7 @@ export function snapshotScene({ stats, sessions, blocks }: Snapshot): Scene {
       died: 1,
     }));
   const last = blocks.at(-1);
+  const hasMapped = stats.readBytes > 0;
   return {
     kind: "snapshot",
     description: `Snapshot of ${plural(stats.liveCount, "rental")} in ${plural(sessions.length, "session")}`,
@@ -33,7 +34,13 @@ export function snapshotScene({ stats, sessions, blocks }: Snapshot): Scene {
         value: formatBytes(stats.liveBytes),
         note: `${formatBytes(stats.usedBytes)} with padding`,
       },
-      { name: "Peak live", value: formatBytes(stats.peakLiveBytes), note: "the most so far" },
+      hasMapped
+        ? {
+            name: "Mapped",
+            value: formatBytes(stats.mappedBytes),
+            note: `${formatBytes(stats.readBytes)} read so far`,
+          }
+        : { name: "Peak live", value: formatBytes(stats.peakLiveBytes), note: "the most so far" },
       {
         name: "High-water mark",
         value: formatBytes(stats.highWaterBytes),
@@ -49,6 +56,7 @@ export function snapshotScene({ stats, sessions, blocks }: Snapshot): Scene {
     spans: toColumns(spans),
     liveBytes: Float64Array.of(stats.liveBytes),
     highWaterBytes: Float64Array.of(stats.highWaterBytes),
+    mappedBytes: hasMapped ? Float64Array.of(stats.mappedBytes) : undefined,
     peak: 0,
     base: blocks[0]?.address ?? 0,
     top: last ? last.address + last.size : 0,

@@ -7,7 +7,15 @@ import { waste } from "../../pkg-template/inspect/waste.js";
 import type { Figure } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
 import { growingLabels } from "./growth.js";
-import { argMax, HolderTable, sessionName, toColumns, type Scene, type Span } from "./scene.js";
+import {
+  argMax,
+  HolderTable,
+  sessionName,
+  sumOverTime,
+  toColumns,
+  type Scene,
+  type Span,
+} from "./scene.js";
 
 /** Where the heap of a pool with default options starts. */
 const HEAP_BASE = 64;
@@ -96,6 +104,13 @@ export function traceScene(trace: Trace, compact: boolean): Scene {
   const { stats } = replay(trace, { compact }, () => (timeline = new Timeline(trace)).observe);
   const sessionCount = new Set(trace.rentals.map(({ session }) => session)).size;
   const missing = missingEvents(trace);
+  // A replay rents mapped bytes like any others, so they are taken out of its live bytes here.
+  const { holders } = timeline.table;
+  const mapped = timeline.spans.filter(({ holder }) => holders[holder]!.kind === "mapped");
+  const mappedBytes = sumOverTime(timeline.liveBytes.length, (add) =>
+    mapped.forEach(({ start, end, bytes }) => add(start, end, bytes)),
+  );
+  const liveBytes = timeline.liveBytes.map((bytes, instant) => bytes - mappedBytes[instant]!);
   return {
     kind: "trace",
     description: [
@@ -105,11 +120,15 @@ export function traceScene(trace: Trace, compact: boolean): Scene {
       .filter(Boolean)
       .join(" · "),
     warning: missing && `This may not be the whole run: ${missing}.`,
-    figures: figures(stats, enoughMaxBytes(trace, compact, stats), compact),
-    holders: timeline.table.holders,
+    figures:
+      mapped.length > 0
+        ? mappedFigures(stats, liveBytes, mappedBytes, mapped)
+        : figures(stats, enoughMaxBytes(trace, compact, stats), compact),
+    holders,
     growing: growingLabels(trace, timeline.holderOf),
     spans: toColumns(timeline.spans),
-    liveBytes: timeline.liveBytes,
+    liveBytes,
+    ...(mapped.length > 0 && { mappedBytes, heldBytes: timeline.liveBytes }),
     highWaterBytes: timeline.highWaterBytes,
     peak: argMax(timeline.liveBytes),
     base: HEAP_BASE,
@@ -132,5 +151,32 @@ function figures(stats: PoolStats, maxBytes: number, compact: boolean): Figure[]
     },
     { name: "Waste", value: formatBytes(wasted.bytes), note: wasted.share },
     { name: "Enough maxBytes", value: formatCount(maxBytes), note: "checked by replaying" },
+  ];
+}
+
+/** Mapped bytes fill whatever budget there is, so waste and a sufficient budget would say nothing. */
+function mappedFigures(
+  stats: PoolStats,
+  liveBytes: Float64Array,
+  mappedBytes: Float64Array,
+  reads: Span[],
+): Figure[] {
+  const [peakLive, peakMapped] = [liveBytes, mappedBytes].map((all) =>
+    formatBytes(all[argMax(all)]!),
+  );
+  const readBytes = reads.reduce((sum, { bytes }) => sum + bytes, 0);
+  return [
+    {
+      name: "Peak live",
+      value: peakLive!,
+      note: `${formatBytes(liveBytes.at(-1)!)} live at the end`,
+    },
+    { name: "Peak mapped", value: peakMapped!, note: "resident, and evicted at need" },
+    {
+      name: "Made resident",
+      value: formatBytes(readBytes),
+      note: `in ${plural(reads.length, "read")}`,
+    },
+    { name: "High-water mark", value: formatBytes(stats.highWaterBytes), note: "in a replay" },
   ];
 }

@@ -80,7 +80,7 @@ export function siteTests({ site, browser, visit, viewer }) {
   test("the built site has the notices of its libraries, and the reference", async () => {
     const text = async (path) => (await fetch(site.url + path)).text();
     assert.match(await text("licenses.txt"), /== @jax-js\/jax [^]*== talc /);
-    assert.match(await text("reference/classes/tensorheap.Session.html"), /id="zeros"/);
+    assert.match(await text("reference/interfaces/tensorheap.Session.html"), /id="zeros"/);
     assert.match(await text("reference/rust/tensorheap/struct.Pool.html"), /method\.stats/);
   });
 

@@ -99,6 +99,22 @@ export function viewerTests({ site, viewer }) {
     assert.match(await detailsAt(page, 0.8, 0.4), /^rental 2/);
   });
 
+  test("it shows mapped bytes, and does not count them as live", async (t) => {
+    const page = await viewer(t);
+    await pick(page, join(ROOT, "tests/samples/trace-v2.trace"));
+    const figures = await figuresOf(page);
+    assert.deepEqual(
+      [figures["Peak live"], figures["Peak mapped"], figures["Made resident"]],
+      ["3.91 KiB", "127.9 KiB", "191.9 KiB"],
+    );
+    assert.match(await textOf(page, "#instant"), /^3.91 KiB live and 127.9 KiB mapped at the peak/);
+    assert.match((await holders(page))[0], /^layer a model mapped 1 /);
+
+    await pick(page, join(ROOT, "tests/samples/snapshot-v2.json"));
+    assert.match((await figuresOf(page)).Mapped, /KiB/);
+    assert.match((await holders(page))[0], / mapped /);
+  });
+
   test("it shows a plan, and counts an in-place pair once", async (t) => {
     const tensors = ["x", "y", "z"].map((id) => ({ id, dtype: "uint8", shape: [4096] }));
     const ops = [

@@ -25,10 +25,15 @@ export const ENTRIES: Entry[] = [
   { name: "jax-js-plugin", source: "adapters/jax-js/plugin", nodeOnly: true },
   { name: "tfjs", source: "adapters/tfjs/index" },
   { name: "onnxruntime", source: "adapters/onnxruntime/index" },
-  // Not exported: the entry above starts one of these for each model.
-  { name: "onnxruntime-worker", source: "adapters/onnxruntime/worker" },
+  // The entry above starts one of these for each model. Its isolate.ts explains the folder.
+  { name: "onnxruntime-worker", source: "adapters/onnxruntime/worker", nodeOnly: true },
   {
-    name: "onnxruntime-bundled-worker",
+    name: "tensorheap/onnxruntime-worker",
+    source: "adapters/onnxruntime/worker",
+    browserOnly: true,
+  },
+  {
+    name: "tensorheap/onnxruntime-bundled-worker",
     source: "adapters/onnxruntime/bundled-worker",
     browserOnly: true,
   },

@@ -8,8 +8,8 @@ import type { Greeting, Isolate, Listener, Reply } from "./protocol.js";
 const START_TIMEOUT_MS = 60_000;
 
 /**
- * Bundlers look for exactly this form. The names are the package's, not relative, since the dev
- * servers of Vite 6 and 7 move this code to a folder of their own.
+ * Bundlers look for exactly this form. Each name is both a relative path and an export of the
+ * package: the dev servers of Vite 6 and 7 move this code to a folder where only the second holds.
  */
 const startBundled = (hasOwnOrt: boolean): Worker =>
   hasOwnOrt
@@ -22,7 +22,7 @@ const startBundled = (hasOwnOrt: boolean): Worker =>
 const isBundled = (): boolean => !/["'`]tensorheap\//.test(String(startBundled));
 
 function startUnbundled(): Worker {
-  const [script, here] = ["./onnxruntime-worker.js", import.meta.url];
+  const [script, here] = ["tensorheap/onnxruntime-worker.js", import.meta.url];
   const url = new URL(script, here);
   if (url.origin === location.origin) return new Worker(url, { type: "module" });
   // A worker's own script must be of the page's origin, but it may import one from a CDN.

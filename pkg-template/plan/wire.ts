@@ -5,8 +5,8 @@ import type { BufferId } from "./types.js";
 
 export const ABSENT = -1;
 
-/** Told every few milliseconds of search where it stands. */
-export type Watcher = (sizeBytes: number, lowerBoundBytes: number) => void;
+/** Told where the search stands after each fixed number of its steps. `false` ends the search. */
+export type Watcher = (sizeBytes: number, lowerBoundBytes: number) => boolean | void;
 
 export class PlanQuery {
   readonly #options: CheckedOptions;
@@ -64,8 +64,7 @@ export class PlanQuery {
       read: (into: Float64Array) => into.set(this.#numbers.subarray(0, this.#length)),
       write: (numbers: Float64Array) => void (answer = numbers.slice()),
       watch: (sizeBytes: number, lowerBoundBytes: number) => {
-        watcher?.(sizeBytes, lowerBoundBytes);
-        return Date.now() < this.#deadlineMs;
+        return watcher?.(sizeBytes, lowerBoundBytes) !== false && Date.now() < this.#deadlineMs;
       },
     };
     serve(host, this.#length);

@@ -9,6 +9,7 @@ mod mapped;
 mod plan;
 mod pool;
 mod quick;
+mod rehearsal;
 mod sharing;
 mod stack;
 

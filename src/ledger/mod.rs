@@ -32,6 +32,8 @@ mod workspace;
 
 use allocator_api2::alloc::Global;
 
+#[cfg(all(feature = "js", target_arch = "wasm32"))]
+pub(crate) use aimed::Move;
 use compaction::Compaction;
 use holding::Holds;
 #[cfg(all(feature = "js", target_arch = "wasm32"))]

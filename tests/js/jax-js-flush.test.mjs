@@ -5,8 +5,8 @@ import { createPool } from "tensorheap";
 import { IMPORTS, project } from "../support/jax-js-project.mjs";
 
 const PRELUDE = `${IMPORTS} import { grad, jit, tree } from "@jax-js/jax";
-  // The search has a time limit, so its clock must not depend on the machine.
-  let nowMs = 0; Date.now = () => (nowMs += 0.1);
+  // As on a very busy machine, which must change no address.
+  let nowMs = 0; Date.now = () => (nowMs += 60_000);
   const pool = getPool(), recording = pool.record();
   const ramp = (...shape) =>
     np.array(new Float32Array(shape.reduce((a, b) => a * b)).map((_, i) => (i % 7) / 8), { shape });`;

@@ -222,15 +222,39 @@ test("a chain of operations holds two buffers at a time, and an unread one none"
   }
 });
 
-test("a failed array fails each read and all that is made from it, until it is disposed", async () => {
-  const [input, ballast] = [ramp(1 << 18), pool.root.malloc(MAX_BYTES - (3 << 19))];
-  const [failed, small] = [np.sin(input.ref), input.sum()];
-  await assert.rejects(blockUntilReady(failed), withCode("OUT_OF_MEMORY"));
+test("an array that had no room is computed at its next use, with all that it needs", async () => {
+  const steps = (x) => Array.from({ length: 300 }).reduce((y) => y.add(1), np.sort(x));
+  const [input, ballast] = [ramp(1 << 14), pool.root.malloc(MAX_BYTES - (3 << 15))];
+  const [weights, small] = [steps(input.ref), input.sum()];
+  const noRoom = (liveBytes) => ({ code: "OUT_OF_MEMORY", liveBytes });
+  await assert.rejects(blockUntilReady(weights), noRoom(pool.stats().liveBytes));
+  assert.equal(small.js(), 49_146);
+  assert.throws(() => weights.ref.max().js(), noRoom(pool.stats().liveBytes));
   pool.free(ballast);
-  assert.throws(() => failed.ref.sum().js(), withCode("OUT_OF_MEMORY"));
+  assert.equal(await weights.ref.max().jsAsync(), 306);
+  assert.equal(pool.stats().liveBytes, 4 << 14);
+  assert.equal(weights.min().js(), 300);
+});
+
+test("a failed read consumes its array, and what only that array needed", async () => {
+  const ballast = pool.root.malloc(MAX_BYTES - (3 << 19));
+  const failed = np.cos(np.sin(ramp(1 << 18)));
   await assert.rejects(failed.jsAsync(), withCode("OUT_OF_MEMORY"));
   assert.equal(failed.refCount, 0);
-  assert.equal(small.js(), 786_429);
+  pool.free(ballast);
+});
+
+test("a session's budget holds for kept arrays that are computed after its close", () => {
+  const make = () =>
+    keep(Array.from({ length: 4 }, (_, i) => np.arange(100_000 + i).add(ramp(2).sum())));
+  const kept = pool.run((session) => track(session, make), { maxBytes: 1 << 20 });
+  const compute = (array) => array.ref.sum().js();
+  kept.slice(0, 2).forEach(compute);
+  assert.throws(() => compute(kept[2]), { code: "OUT_OF_MEMORY", maxBytes: 1 << 20 });
+  assert.ok(pool.stats().liveBytes <= 1 << 20);
+  tree.dispose(kept.splice(0, 2));
+  assert.equal(kept[0].ref.max().js(), 100_002);
+  tree.dispose(kept);
 });
 
 test("a size that can never fit throws at the operation, which consumes its arguments", () => {

@@ -1,4 +1,6 @@
 // The pool under jax-js's wasm backend.
+import { optionalBytes } from "../../base/arguments.js";
+import { GRANULE_BYTES, PAGE_BYTES } from "../../base/memories.js";
 import { invalid, TensorHeapError } from "../../base/errors.js";
 import { createPool, type Pool, type PoolOptions } from "../../index.js";
 import { describe } from "../../base/text.js";
@@ -27,12 +29,22 @@ export function connectedMemory(): WebAssembly.Memory {
   );
 }
 
-/** The pool that holds every buffer of jax-js's wasm backend. Throws if the adapter is not on. */
+/**
+ * The pool that holds every buffer of jax-js's wasm backend. Each thread has its own. Its `stats()`
+ * do not count arrays that are not yet computed. Throws `UNSUPPORTED` if jax-js is not on a pool.
+ *
+ * You may rent from it too. Hand jax-js `tensor.copy()` of such a tensor, not `tensor.data`: making
+ * the array may grow the memory, which detaches the view.
+ */
 export function getPool(): Pool {
   return (pool ??= createPool({ memory: connectedMemory() }));
 }
 
-/** Creates that pool with options. Call it after importing jax-js, before any use of the pool. */
+/**
+ * Creates that pool with options, and returns it. Call it once, after importing jax-js and before
+ * {@link getPool} or the first array. `maxBytes` limits the wasm memory. There, mapped weights are
+ * evicted, and when that is not enough, jax-js gets `OUT_OF_MEMORY`. `debug` turns off the planning of addresses.
+ */
 export function configure(options: JaxPoolOptions): Pool {
   if (typeof options !== "object" || options === null) {
     throw invalid(`configure() needs an object of options, not ${describe(options)}`);
@@ -46,7 +58,17 @@ export function configure(options: JaxPoolOptions): Pool {
       "the pool exists already: call configure() once, before getPool() and jax-js's first array",
     );
   }
-  return (pool = createPool({ ...options, memory: connectedMemory() }));
+  return (pool = createPool({ ...withinPages(options), memory: connectedMemory() }));
+}
+
+/** Address 0 is never rented, so a heap of all of `maxBytes` would take the memory one page past it. */
+function withinPages(options: JaxPoolOptions): JaxPoolOptions {
+  const { maxBytes, initialBytes = 0 } = options;
+  const wholeBytes = optionalBytes(maxBytes, "maxBytes");
+  if (!wholeBytes || wholeBytes % PAGE_BYTES !== 0) return options;
+  const heapBytes = wholeBytes - GRANULE_BYTES;
+  const firstBytes = initialBytes === wholeBytes ? heapBytes : initialBytes;
+  return { ...options, maxBytes: heapBytes, initialBytes: firstBytes };
 }
 
 /**

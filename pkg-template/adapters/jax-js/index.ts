@@ -1,12 +1,10 @@
-import { connect, connectedMemory } from "./backend.js";
-import { BRIDGE_KEY } from "./patch.js";
-import { placement } from "./placement.js";
-import { observer } from "./tracking.js";
+/**
+ * Puts the wasm backend of jax-js on a pool, and runs models on weights that stay in their files.
+ * Turn it on with `tensorheap/jax-js/register` in Node, or `tensorheap/jax-js/plugin` in a bundler.
+ * @module
+ */
+import "./bridge.js";
 
-// A global, because jax-js may be installed where it cannot resolve this package.
-Object.assign(globalThis, {
-  [Symbol.for(BRIDGE_KEY)]: { connect, connectedMemory, ...placement, ...observer },
-});
-
+export { fromMapped } from "./arrays.js";
 export { configure, getPool, type JaxPoolOptions } from "./backend.js";
 export { keep, track, type JaxArray } from "./tracking.js";

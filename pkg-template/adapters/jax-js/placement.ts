@@ -1,29 +1,42 @@
 // When jax-js's buffers get their addresses. An operation only queues kernels, but asks for its
 // output at once, so placing then would hold every buffer of a request at the same time.
 import { TensorHeapError } from "../../base/errors.js";
-import { connectedMemory } from "./backend.js";
 import { LateBuffer } from "./buffer.js";
-import { Flush, type Pending, type Slot } from "./flush.js";
+import { Flush } from "./flush.js";
+import type { Backend, Executable, Pending } from "./runtime.js";
+import { Step, type StepBuffer } from "./step.js";
 import { accountFor, type JaxArray } from "./tracking.js";
-
-/** A compiled kernel. */
-interface Program {
-  module: WebAssembly.Module;
-  workSize: number;
-}
+import { pinned, readParts } from "./weight.js";
+import { doInTurn, doNow, type Work } from "./work.js";
 
 /** The outermost operation that is running, with the error that it will end in. */
 let operation: { refusal?: unknown } | undefined;
 /** The array that jax-js is giving a contiguous buffer of its own. */
 let realizing: JaxArray | undefined;
 
+/** Each read of an array is a flush, even if it finds no kernel to submit. */
+let flushCount = 0;
 /** The flush whose first kernel is about to be submitted. */
 let starting: Flush | undefined;
 
-function runHere({ module, workSize }: Program, buffers: LateBuffer[]): void {
-  const { exports } = new WebAssembly.Instance(module, { env: { memory: connectedMemory() } });
-  const kernel = exports.kernel as (...parameters: number[]) => void;
-  kernel(...buffers.map(({ address }) => address), 0, workSize);
+/** A copy of some of a buffer's bytes. */
+function* contentsOf(
+  buffer: StepBuffer,
+  start = 0,
+  count = buffer.bytes - start,
+): Work<Uint8Array> {
+  const { weight } = buffer;
+  yield* Step.complete([buffer], flushCount);
+  const target = new Uint8Array(count);
+  if (!weight) target.set(buffer.view().subarray(start, start + count));
+  else if (count === 0) return target;
+  else if (!weight.tensor.resident) yield* readParts(weight, [{ target, offsetBytes: start }]);
+  else {
+    const pin = yield* pinned(weight);
+    target.set(new Uint8Array(pin.data.buffer, pin.ptr + start, count));
+    pin.release();
+  }
+  return target;
 }
 
 /** What the patched jax-js calls in place of its allocator, and around its uses of a buffer. */
@@ -75,34 +88,33 @@ export const placement = {
     }
   },
 
-  onFlush(backend: { slotOf?(id: number): Slot | undefined }, pending: Pending[]): void {
+  onFlush(backend: Backend<StepBuffer> | object, pending: Pending[]): void {
+    flushCount += 1;
     const steps = pending.filter(({ submitted }) => !submitted);
     // Only the wasm backend has `slotOf`.
-    starting = backend.slotOf && steps.length > 0 ? new Flush(steps, backend.slotOf) : undefined;
+    starting = "slotOf" in backend && steps.length > 0 ? new Flush(backend, steps) : undefined;
   },
 
-  /**
-   * Returns the function to call just before a kernel or a routine runs, which places its buffers
-   * and says whether it may run. It never throws, as jax-js would swallow the error or leak: the
-   * outputs carry it on, through the kernels that depend on them, to whatever reads them.
-   */
-  placerFor(program: Program | undefined, inputs: LateBuffer[], outputs: LateBuffer[]) {
-    const buffers = [...inputs, ...outputs];
-    const flush = starting;
+  stepFor(backend: Backend<StepBuffer>, executable: Executable, ...slots: number[][]): Step {
+    const buffers = slots.map((ids) => ids.map((id) => backend.slotOf(id)!.ptr));
+    const prelude = starting?.prepare();
     starting = undefined;
-    return (): boolean => {
-      flush?.aim();
-      try {
-        for (const buffer of buffers) buffer.place();
-        return true;
-      } catch (error) {
-        for (const output of outputs) {
-          if (!program || !output.isCopy) output.fail(error);
-          else output.postpone({ inputs, write: () => runHere(program, buffers) });
-        }
-        return false;
-      }
-    };
+    return new Step(backend, executable, buffers, flushCount, prelude);
+  },
+
+  readSync: (buffer: StepBuffer, start?: number, count?: number): Uint8Array =>
+    doNow(contentsOf(buffer, start, count)),
+
+  async read(buffer: StepBuffer, start?: number, count?: number): Promise<Uint8Array> {
+    const work = contentsOf(buffer, start, count);
+    // A buffer that is ready need not wait for the kernels of others.
+    if (!buffer.maker && !buffer.weight) return doNow(work);
+    buffer.hold();
+    try {
+      return await doInTurn(work);
+    } finally {
+      buffer.release();
+    }
   },
 
   /** A read consumes its array, also when the array has turned out to have no contents. */

@@ -9,9 +9,9 @@ export interface JaxPlugin {
 const ADAPTER = BRIDGE_KEY;
 /**
  * Vite's pre-bundling runs no `transform`, so jax-js must stay out of it. So must this package,
- * or jax-js and the app would each get a copy. Both are a few plain ES modules.
+ * or jax-js and the app would each get a copy. All are plain ES modules.
  */
-const UNBUNDLED = ["@jax-js/jax", "tensorheap"];
+const UNBUNDLED = ["@jax-js/jax", "@jax-js/onnx", "tensorheap"];
 
 interface Context {
   resolve(id: string, importer: undefined, options: object): Promise<unknown>;
@@ -51,7 +51,14 @@ function stopPrebundling({ optimizeDeps }: DepsConfig): void {
   });
 }
 
-/** Puts jax-js's wasm backend on a pool, in the page and in its workers. */
+/**
+ * Puts jax-js's wasm backend on a pool, in the page and in its workers. In Vite it covers the dev
+ * server and builds, and keeps jax-js and tensorheap out of pre-bundling, which would bypass it.
+ *
+ * Code that Vite leaves to Node, such as an external package in server-side rendering, needs
+ * `--import tensorheap/jax-js/register`. Under Vitest the `@jax-js` packages are inlined; add any
+ * other library that imports them to `test.server.deps.inline`.
+ */
 export function tensorheapJax(): JaxPlugin {
   let patched = false;
   const create = () => patcher(() => (patched = true));

@@ -6,7 +6,7 @@ import { isMainThread } from "node:worker_threads";
 import { TensorHeapError } from "../../base/errors.js";
 import { isConnected } from "./backend.js";
 import { patchLoaded } from "./hooks.js";
-import "./index.js";
+import "./bridge.js";
 import { needsPatch, patch, SUPPORTED } from "./patch.js";
 
 type SyncLoadHook = (

@@ -51,7 +51,18 @@ export function accountFor(array: JaxArray | undefined): Account {
  * reference counts.
  *
  * `fn` is synchronous, as jax-js's operations are, so requests that overlap never take each other's
- * arrays. After an `await`, call `track` again.
+ * arrays. After an `await`, call `track` again; an async function is refused.
+ *
+ * - Closing disposes of arrays through jax-js, and never frees an address. A buffer that a worker
+ *   still reads returns when the worker is done, and a later use of the array is jax-js's own error.
+ * - A buffer that outlives the close passes to `pool.root`, but the session's `maxBytes` still limits
+ *   all such buffers together, whenever they are computed.
+ * - A function from `jit` or `makeJaxpr` holds one reference to each array that it captures. That
+ *   reference alone survives the close, until the function's `dispose()`. The functions that `vjp`
+ *   and `linearize` return end with the session.
+ * - References to an array that was made outside `track` are not seen. A `weights.ref` that nothing
+ *   consumes leaks, as it does in jax-js alone.
+ * - With a session of another pool, `pool.root` pays for the buffers.
  */
 export function track<T>(session: Session, fn: () => T): T {
   checkTracked(session, fn);
@@ -71,6 +82,7 @@ const isArray = (node: unknown): node is JaxArray =>
 /**
  * Lets arrays outlive the session that tracks them. Disposing them is then up to the caller.
  * `tree` is an array of jax-js, or nested arrays and plain objects, whose other leaves are ignored.
+ * As in jax-js, an instance of a class is such a leaf, so pass its fields. Returns `tree`.
  */
 export function keep<T extends object>(tree: T): T {
   if (!isArray(tree) && !isBranch(tree)) {

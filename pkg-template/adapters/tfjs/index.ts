@@ -49,7 +49,8 @@ function checkedContext(value: unknown): AsyncContext | undefined {
 
 /**
  * Reserves `maxBytes` of the wasm backend's memory, and returns the pool that holds every tensor
- * made from now on. Call it after `await tf.setBackend("wasm")`.
+ * made from now on, aligned to 64 bytes. You may rent from it too. Call it after
+ * `await tf.setBackend("wasm")`, or it throws `UNSUPPORTED`.
  */
 export function attach(tf: Tfjs, options: TfjsPoolOptions): Pool {
   const internals = internalsOf(tf);
@@ -73,14 +74,15 @@ export function attach(tf: Tfjs, options: TfjsPoolOptions): Pool {
   return pool;
 }
 
-/** The pool that `attach` returned. Throws if the adapter is not on. */
+/** The pool that `attach` returned on this thread. Throws if the adapter is not on. */
 export function getPool(): Pool {
   return attachment().pool;
 }
 
 /**
  * Closes the pool's sessions, moves the tensors that are left to the backend's own heap, and gives
- * the reservation back. `pool.dispose()` does the same. A second call does nothing.
+ * the reservation back. `pool.dispose()` and `tf.removeBackend("wasm")` do the same. A second call
+ * does nothing.
  */
 export function detach(): void {
   attached?.pool.dispose();
@@ -93,6 +95,14 @@ export function detach(): void {
  *
  * `fn` is synchronous, so requests that overlap never take each other's tensors. After an `await`,
  * call `track` again. If `attach` was given a `context`, `fn` may be async instead.
+ *
+ * Closing disposes of tensors through TensorFlow.js and never frees an address, so a late use is its
+ * "Tensor is disposed". A buffer that is kept, or that another request's tensor shares, passes to
+ * `pool.root`.
+ *
+ * If the session closes while an async `fn` still runs, the tensors that it makes afterwards are
+ * disposed when its promise settles. Those of work that it did not await, such as a timer, are
+ * disposed only when they are collected, so await that work or dispose of them yourself.
  */
 export function track<T>(session: Session, fn: () => T): T {
   checkTracked(session, fn);

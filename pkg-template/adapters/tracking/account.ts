@@ -2,6 +2,8 @@
 // tensor, a cache or a worker has finished with one.
 import { Kind } from "#glue";
 import { checkedWishes } from "../../base/arguments.js";
+import { TensorHeapError } from "../../base/errors.js";
+import { formatBytes } from "../../base/text.js";
 import type { Owner } from "../../bridge/core.js";
 import {
   addressOf,
@@ -43,14 +45,17 @@ export class Account {
   readonly #pool: Pool;
   /** Not the `Session`, or `debug` could never see that collected while it is open. */
   #payer: Owner;
-  /** The sizes of the blocks that closing the payer would free, by address. */
-  #blocks: Map<number, number> | undefined;
+  /** The session that paid at first. Its budget holds for what it promised, also after its close. */
+  readonly #debtor: Owner;
+  /** The sizes of that session's blocks, by address. The root's are not listed. */
+  readonly #blocks: Map<number, number> | undefined;
+  #liveBytes = 0;
 
   /** The root pays, unless `session` is another session of `pool`. */
   constructor(pool: Pool, session?: Session) {
     const [root, owner] = [ownerOf(pool.root), session?.[OWNER]];
     this.#pool = pool;
-    this.#payer = owner?.core === root.core ? owner : root;
+    this.#payer = this.#debtor = owner?.core === root.core ? owner : root;
     this.#blocks = this.#payer === root ? undefined : new Map();
   }
 
@@ -70,10 +75,28 @@ export class Account {
   malloc(bytes: number, advice: Advice = {}): number {
     const ptr = malloc(this.#payer, bytes, advice);
     this.#blocks?.set(ptr, bytes);
+    if (this.#blocks) this.#liveBytes += bytes;
     return ptr;
   }
 
+  /** For a block that was asked for while the session was open, though it may have closed since. */
+  mallocPromised(bytes: number, advice: Advice): number {
+    const { maxBytes = Infinity, name } = this.#debtor;
+    const liveBytes = this.#liveBytes;
+    if (this.#payer === this.#debtor || liveBytes + bytes <= maxBytes) {
+      return this.malloc(bytes, advice);
+    }
+    const [requested, live, most] = [bytes, liveBytes, maxBytes].map(formatBytes);
+    throw new TensorHeapError(
+      "OUT_OF_MEMORY",
+      `no room for ${requested} in the budget of ${name}, which still holds for the arrays that ` +
+        `outlive it (${live} live, limit ${most})`,
+      { requestedBytes: bytes, liveBytes, largestFreeBytes: maxBytes - liveBytes, maxBytes },
+    );
+  }
+
   free(ptr: number): void {
+    this.#liveBytes -= this.#blocks?.get(ptr) ?? 0;
     this.#blocks?.delete(ptr);
     // Workers finish, and tensors are disposed, after `pool.dispose()` too.
     if (!this.#pool.disposed) this.#pool.free(ptr);
@@ -81,10 +104,10 @@ export class Account {
 
   /** Makes the root pay for the blocks that are left, and for later ones. */
   passToRoot(): void {
-    const blocks = this.#blocks ?? [];
-    this.#payer = this.#payer.core.root;
-    this.#blocks = undefined;
+    const { root } = this.#payer.core;
+    if (this.#payer === root) return;
+    this.#payer = root;
     if (this.#pool.disposed) return;
-    for (const [ptr, bytes] of blocks) moveMalloc(ptr, this.#payer, bytes);
+    for (const [ptr, bytes] of this.#blocks ?? []) moveMalloc(ptr, this.#payer, bytes);
   }
 }

@@ -62,7 +62,7 @@ export async function failEachPlacement(read) {
       const { results } = await request(model, read, (i) => (lasts ? i >= index : i === index));
       const failed = results.map((result) => result === "OUT_OF_MEMORY");
       results.forEach((result, i) => check(failed[i] || result === expected[i], `${i} is wrong`));
-      // The copy of a view or a constant is tried again, so one failure alone may go unnoticed.
+      // A later read tries again, so one failure alone may go unnoticed.
       if (lasts) check(failed.includes(true), "no read failed");
       check(failed.at(-1) === (lasts || index >= firstOfLast), "the array that stands apart");
       const next = await request(model, read, never);

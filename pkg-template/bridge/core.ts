@@ -9,6 +9,7 @@ import { rentalVisitor, type RentedBlock } from "./blocks.js";
 import { Gateway, type Outcomes } from "./gateway.js";
 import { Host, type FreeListener } from "./host.js";
 import { memoryFor, type Settings } from "./settings.js";
+import { checkKernelRoom } from "./trespass.js";
 import { callSite, siteLines, type Entry } from "../base/sites.js";
 
 /** The text that goes with a rental. */
@@ -101,6 +102,8 @@ export class Lease implements Scope {
   declare note: Note | undefined;
   /** The references that its views hold. */
   declare viewReferences: number;
+  /** The reads that are under way. Each must not call the pool, nor throw. */
+  declare followers: Set<() => void> | undefined;
 
   constructor(id: number, owner: Owner, note: Note | undefined) {
     this.id = id;
@@ -109,6 +112,12 @@ export class Lease implements Scope {
     this.endSite = undefined;
     this.note = note;
     this.viewReferences = 0;
+    this.followers = undefined;
+  }
+
+  /** The rental has changed hands, or one of its handles may be about to die. */
+  tellFollowers(): void {
+    if (this.followers !== undefined) for (const follower of this.followers) follower();
   }
 
   get isDead(): boolean {
@@ -134,7 +143,10 @@ export class Core implements FreeListener {
   readonly isMemory64: boolean;
   /** The gateway's, one look-up nearer to the quick calls. */
   readonly address: number;
+  readonly #hasKernelRoom: boolean;
   disposed = false;
+  /** How many changes have gone through the gateway. */
+  changeCount = 0;
   /** Open sessions by id, oldest first, starting with the root. */
   readonly owners = new Map<number, Owner>();
   readonly root: Owner;
@@ -151,6 +163,7 @@ export class Core implements FreeListener {
     this.compacts = settings.compact;
     this.debug = settings.debug;
     this.isMemory64 = settings.memory64;
+    this.#hasKernelRoom = settings.hasKernelRoom;
     this.address = this.gateway.address;
     this.root = new Owner(this, 0, 0);
     this.owners.set(0, this.root);
@@ -158,6 +171,10 @@ export class Core implements FreeListener {
 
   checkUsable(): void {
     if (this.disposed) throw poolDisposed();
+  }
+
+  checkKernelRoom(): void {
+    if (this.#hasKernelRoom) checkKernelRoom(this.host);
   }
 
   site(entry: Entry): string | undefined {
@@ -183,6 +200,7 @@ export class Core implements FreeListener {
   }
 
   changed(): void {
+    this.changeCount += 1;
     if (this.watchers.size > 0) for (const watcher of this.watchers) watcher.changed?.();
   }
 

@@ -55,6 +55,20 @@ export class Host {
     this.#words.setUint32(offset, word, true);
   }
 
+  /** Here and below, `offset` and `length` are multiples of 8. */
+  isZero(offset: number, length: number): boolean {
+    this.buffer(offset + length);
+    const words = this.#words;
+    let bits = 0;
+    for (let at = offset; at < offset + length; at += 4) bits |= words.getInt32(at);
+    return bits === 0;
+  }
+
+  zero(offset: number, length: number): void {
+    this.buffer(offset + length);
+    this.#probe.fill(0, offset / 8, (offset + length) / 8);
+  }
+
   get probe(): Float64Array<ArrayBufferLike> {
     return this.#probe;
   }

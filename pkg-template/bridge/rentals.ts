@@ -4,7 +4,6 @@ import { invalid } from "../base/errors.js";
 import { quick } from "./wasm/quick.js";
 import type { Wishes } from "../base/arguments.js";
 import { Lease, type Note, type Owner } from "./core.js";
-import { followMove } from "./grants.js";
 
 export function noteFor(label: string | undefined, site: string | undefined): Note | undefined {
   return label === undefined && site === undefined ? undefined : { label, site };
@@ -53,6 +52,7 @@ export function rentBy(
 ): Lease {
   const note = noteFor(label, site);
   owner.checkOpen();
+  owner.core.checkKernelRoom();
   return leaseFor(owner.core.gateway.change(owner, call, requestedBytes), owner, note);
 }
 
@@ -91,6 +91,7 @@ export const enum Released {
 
 /** Drops `count` references to a live rental. Guard damage is thrown once it has ended. */
 export function release(lease: Lease, count: number, site: string | undefined): void {
+  lease.tellFollowers();
   const outcome: Released =
     count === 1 ? quick.quickRelease(lease.owner.core.address, lease.id) : Released.Nothing;
   if (outcome === Released.Last) lease.ended = true;
@@ -126,5 +127,5 @@ export function move(lease: Lease, target: Owner, bytes: number): void {
   checkTarget(lease, target);
   core.gateway.change(target, (raw) => raw.moveTo(lease.id, target.slot), bytes);
   lease.owner = target;
-  followMove(lease);
+  lease.tellFollowers();
 }

@@ -12,6 +12,7 @@ import {
   isShared,
   PAGE_BYTES,
 } from "../base/memories.js";
+import { KERNEL_ROOM_BYTES } from "./trespass.js";
 
 export interface PoolOptions {
   /** The most heap the pool may hold. By default, all that the memory can address. */
@@ -44,6 +45,8 @@ export interface Settings {
   readonly memory: WebAssembly.Memory | undefined;
   readonly heapBase: number | undefined;
   readonly heapEnd: number | undefined;
+  /** Whether `heapBase` is the default, which leaves room for a kernel below it. */
+  readonly hasKernelRoom: boolean;
   readonly compact: boolean;
   readonly debug: boolean;
 }
@@ -77,7 +80,7 @@ export function checkedSettings(options: unknown): Settings {
   };
   const is64 = kindOf(memory64, "memory64", memory && is64Bit(memory));
   const givenBase = optionalBytes(heapBase, "heapBase");
-  const base = givenBase ?? (memory ? undefined : GRANULE_BYTES);
+  const base = givenBase ?? (memory ? undefined : KERNEL_ROOM_BYTES);
   const end = optionalBytes(heapEnd, "heapEnd");
   if (end !== undefined && givenBase === undefined) throw invalid("heapEnd needs heapBase");
   if (end !== undefined && end < (base ?? 0)) {
@@ -100,6 +103,7 @@ export function checkedSettings(options: unknown): Settings {
     memory,
     heapBase: base,
     heapEnd: end,
+    hasKernelRoom: givenBase === undefined && memory === undefined,
     compact: checkedFlag(compact, "compact"),
     debug: checkedFlag(debug, "debug"),
   };

@@ -1,7 +1,7 @@
 /** `pool.admit`: a session with room set aside for it, as soon as there is that much. */
 import { checkedBytes, checkedFields } from "../base/arguments.js";
 import type { Core } from "../bridge/core.js";
-import { acquire } from "./waiting.js";
+import { waitFor } from "./waiting.js";
 import type { Session, SessionOptions } from "./session.js";
 import { checkedTerms, ownerFor, SESSION_OPTIONS, sessionOf, warnIfForgotten } from "./sessions.js";
 
@@ -21,21 +21,13 @@ export async function admit(
   const terms = checkedTerms(options, OPTIONS);
   const bytes = checkedBytes(checkedFields(options, "options").reserveBytes, "reserveBytes");
   const { maxBytes = -1, signal } = terms;
-  const { owner } = await acquire(core, {
+  const owner = await waitFor(core, {
     owner: undefined,
     bytes,
     signal,
     check: (raw) => raw.reservableBytes(bytes, maxBytes),
     call: (raw) => raw.admit(bytes, maxBytes),
-    grant(slot) {
-      const owner = ownerFor(core, slot, terms);
-      return {
-        owner,
-        get isDead() {
-          return owner.closed;
-        },
-      };
-    },
+    grant: (slot) => ownerFor(core, slot, terms),
   });
   // Other code has run since the grant.
   if (owner.cancellation) throw owner.cancellation.reason;

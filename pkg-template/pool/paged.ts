@@ -95,16 +95,17 @@ export function rentPaged<D extends DType>(
   const lease = leaseCache(owner, note, (raw, ids) =>
     raw.paged(owner.slot, bytes, perPage, addressType(owner).bytes, isGuarded, ids),
   );
-  return new PagedCache(lease, { type, shape, bytes, perPage }, 0);
+  return new PagedCache(lease, { type, shape, bytes, perPage }, 0, 0);
 }
 
 /** A list of equal rows that grows by whole pages, such as a conversation's keys and values. */
 export class PagedCache<D extends DType = DType> extends Handle {
   readonly #rows: Rows;
   #length: number;
+  #firstRow: number;
   /**
-   * The length that the ledger knows. An append claims all of the last page, so that those which
-   * follow need no call. The spare rows are given back before a fork or a pin.
+   * The length that the ledger knows. An append claims all of a new page, as zeros, so that those
+   * which follow need no call. The spare rows are given back before a fork or a pin.
    */
   #claimed: number;
   /** The table's address, or -1 if the ledger must be asked. */
@@ -113,9 +114,10 @@ export class PagedCache<D extends DType = DType> extends Handle {
   #table: Tensor<"uint32" | "uint64"> | undefined = undefined;
 
   /** @internal */
-  constructor(lease: Lease, rows: Rows, length: number) {
+  constructor(lease: Lease, rows: Rows, firstRow: number, length: number) {
     super(lease, "Paged cache");
     this.#rows = rows;
+    this.#firstRow = firstRow;
     this.#length = this.#claimed = length;
   }
 
@@ -136,14 +138,23 @@ export class PagedCache<D extends DType = DType> extends Handle {
     return this.#rows.perPage;
   }
 
-  /** The number of rows. */
+  /** The first row that {@link dropBefore} has not let go of. It is a multiple of `rowsPerPage`. */
+  get firstRow(): number {
+    return this.#firstRow;
+  }
+
+  /** The number of rows, with those that were dropped. */
   get length(): number {
     return this.#length;
   }
 
   /**
-   * The address of each page, for kernels: `uint32`, or `uint64` with `memory64`. It is always the
-   * same tensor, and follows the cache. **Read its `ptr` again after appending.**
+   * The address of each page from `firstRow` on, for kernels: `uint32`, or `uint64` with `memory64`.
+   * It is always the same tensor, and follows the cache. **Read its `ptr` again after `append` and
+   * `dropBefore`.** It cannot be released, resized, viewed or shared.
+   *
+   * Its `pin()` keeps the table and every page, even if the session closes. Until that ends,
+   * `append`, `truncate` and `dropBefore` are `INVALID_ARGUMENT`.
    */
   get pageTable(): Tensor<"uint32" | "uint64"> {
     const lease = this.liveLease();
@@ -155,7 +166,7 @@ export class PagedCache<D extends DType = DType> extends Handle {
   }
 
   /**
-   * Adds `count` uninitialised rows, or throws and adds none. Returns the index of the first. If the
+   * Adds `count` rows of zeros, or throws and adds none. Returns the index of the first. If the
    * last page is partly filled and a fork holds it too, this cache first takes a copy of that page.
    */
   append(count = 1): number {
@@ -174,21 +185,43 @@ export class PagedCache<D extends DType = DType> extends Handle {
    */
   row(index: number): DataOf[D] {
     const { owner, id } = this.liveLease();
-    if (!Number.isInteger(index) || index < 0 || index >= this.#length) {
-      throw invalid(`there is no row ${describe(index)}: the cache has ${this.#length} rows`);
+    if (!Number.isInteger(index) || index < this.#firstRow || index >= this.#length) {
+      throw invalid(`there is no row ${describe(index)}: ${this.#holding()}`);
     }
     const { type, bytes } = this.#rows;
     const ptr = owner.core.gateway.call((raw) => raw.rowOffset(id, index));
     return new type.View(owner.core.host.buffer(ptr + bytes), ptr, bytes / type.bytes) as DataOf[D];
   }
 
-  /** Keeps the first `length` rows, and lets go of the pages beyond them. */
+  /** Keeps the first `length` rows, and lets go of the pages beyond them. It must be `firstRow` or more. */
   truncate(length: number): void {
     const lease = this.liveLease();
-    if (checkedBytes(length, "length") > this.#length) {
-      throw invalid(`cannot truncate to ${length} rows: the cache has ${this.#length}`);
+    if (checkedBytes(length, "length") > this.#length || length < this.#firstRow) {
+      throw invalid(`cannot truncate to ${length} rows: ${this.#holding()}`);
     }
     this.#truncate(lease, length);
+  }
+
+  /**
+   * Lets go of the pages that lie wholly before row `index`, which is at most `length`. This is how
+   * a cache keeps a sliding window. The other rows keep their indices and addresses, `length` stays
+   * as it is, and forks keep their pages. `firstRow` and `pageTable` move on.
+   */
+  dropBefore(index: number): void {
+    const { owner, id } = this.liveLease();
+    if (checkedBytes(index, "index") > this.#length) {
+      throw invalid(`cannot drop the rows before ${index}: ${this.#holding()}`);
+    }
+    owner.core.gateway.change(
+      owner,
+      (raw) => raw.dropBefore(id, index),
+      0,
+      () => {
+        this.#firstRow = Math.max(this.#firstRow, index - (index % this.#rows.perPage));
+        this.#tablePtr = -1;
+        this.#follow(this.#length, this.#claimed);
+      },
+    );
   }
 
   /** A cache in `session` with the same rows, in the same pages. It outlives this one. */
@@ -199,7 +232,7 @@ export class PagedCache<D extends DType = DType> extends Handle {
     checkTarget(origin, target);
     this.#unclaim();
     const lease = leaseCache(target, note, (raw, ids) => raw.fork(origin.id, target.slot, ids));
-    return new PagedCache(lease, this.#rows, this.#length);
+    return new PagedCache(lease, this.#rows, this.#firstRow, this.#length);
   }
 
   /** @internal */
@@ -207,16 +240,22 @@ export class PagedCache<D extends DType = DType> extends Handle {
     return `${this.#length} rows of ${this.dtype}[${this.rowShape.join(", ")}]`;
   }
 
+  #holding(): string {
+    const dropped = this.#firstRow > 0 ? `, and has dropped the first ${this.#firstRow}` : "";
+    return `the cache has ${this.#length} rows${dropped}`;
+  }
+
   /** Appends up to `length` rows, if that takes one new page and the ledger has it at hand. */
   #claimQuickly(lease: Lease, length: number): boolean {
     const { core } = lease.owner;
-    const { perPage } = this.#rows;
+    const { bytes, perPage } = this.#rows;
     if (length > this.#claimed + perPage) return false;
     core.gateway.checkReady();
     const page = quick.quickPage(core.address, lease.id);
     if (page === 0) return false;
-    // A quick call cannot reach the memory, so the table is written here.
-    const entry = this.#tableAddress() + (this.#claimed / perPage) * (core.isMemory64 ? 8 : 4);
+    // A quick call cannot reach the memory, so the page and the table are written here.
+    core.host.zero(quickPtr(page), Math.ceil((bytes * perPage) / 8) * 8);
+    const entry = this.#tableAddress() + this.#pagesFor(this.#claimed) * (core.isMemory64 ? 8 : 4);
     core.host.writeWord(entry, quickPtr(page));
     if (core.isMemory64) core.host.writeWord(entry + 4, quickPtr(page) / 2 ** 32);
     if (lease.note !== undefined) core.notes[quickId(page)] = lease.note;
@@ -227,7 +266,9 @@ export class PagedCache<D extends DType = DType> extends Handle {
   /** Appends up to `length` rows. */
   #claim({ owner, id, note }: Lease, length: number): void {
     const { bytes, perPage } = this.#rows;
-    const claimed = this.#pagesFor(length) * perPage;
+    // Claiming the rest of a page again after each `truncate` would zero it over and over.
+    const hasNewPage = this.#pagesFor(length) > this.#pagesFor(this.#claimed);
+    const claimed = hasNewPage ? Math.ceil(length / perPage) * perPage : length;
     const count = claimed - this.#claimed;
     const ids = idListFor(owner, note);
     owner.core.gateway.change(
@@ -260,8 +301,9 @@ export class PagedCache<D extends DType = DType> extends Handle {
     return this.#tablePtr;
   }
 
+  /** The pages that the cache holds at this length. */
   #pagesFor(length: number): number {
-    return Math.ceil(length / this.#rows.perPage);
+    return Math.ceil((length - this.#firstRow) / this.#rows.perPage);
   }
 
   /** Follows a change that the ledger has made. */

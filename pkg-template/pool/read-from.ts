@@ -12,7 +12,12 @@ export interface ReadOptions {
 
 /** @internal */
 export async function readInto(
-  tensor: { byteLength: number; label: string | undefined; data: ArrayBufferView },
+  tensor: {
+    byteLength: number;
+    label: string | undefined;
+    data: ArrayBufferView;
+    released: boolean;
+  },
   lease: Lease,
   data: unknown,
   options: unknown,
@@ -30,16 +35,21 @@ export async function readInto(
     return bytes;
   }
 
-  // A stalled source would otherwise keep its connection after the session has gone.
-  const { owner } = lease;
-  let isClosed = false;
-  const untilClosed = {
-    dispose(): void {
-      isClosed = lease.owner === owner;
-      if (isClosed) source.close();
-    },
+  // A stalled source would otherwise keep its connection, and this promise, after the tensor has gone.
+  const closeIfDead = (): void => {
+    if (tensor.released) source.close();
   };
-  (owner.adopted ??= new Set()).add(untilClosed);
+  // The tensor dies later in the call that tells of it.
+  const watch = { dispose: () => void Promise.resolve().then(closeIfDead) };
+  let { owner } = lease;
+  const follow = (): void => {
+    owner.adopted?.delete(watch);
+    ({ owner } = lease);
+    (owner.adopted ??= new Set()).add(watch);
+    watch.dispose();
+  };
+  follow();
+  (lease.followers ??= new Set()).add(follow);
   try {
     target();
     if ((source.sizeBytes ?? byteLength) !== byteLength) throw wrongSize(source.sizeBytes!);
@@ -49,10 +59,11 @@ export async function readInto(
     target();
   } catch (error) {
     if (signal?.aborted) throw signal.reason;
-    if (isClosed) target();
+    if (tensor.released) target();
     throw error;
   } finally {
-    owner.adopted.delete(untilClosed);
+    lease.followers.delete(follow);
+    owner.adopted?.delete(watch);
     source.close();
   }
 }

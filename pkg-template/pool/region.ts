@@ -62,6 +62,7 @@ export class Region extends Container {
   resetDynamic(): void {
     const site = this.site(this.resetDynamic);
     const { owner, id } = this.liveLease();
+    this.#round.lease.tellFollowers();
     const next = newRound(this.#round.lease);
     owner.core.gateway.change(
       owner,

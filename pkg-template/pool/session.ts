@@ -23,7 +23,7 @@ import {
 import { checkedSignal } from "../base/signals.js";
 import type { Entry } from "../base/sites.js";
 import { INSPECT } from "../base/symbols.js";
-import { acquire } from "./waiting.js";
+import { waitFor } from "./waiting.js";
 import {
   byteLengthOf,
   checkedShape,
@@ -246,7 +246,7 @@ export class Session implements AnySession {
     const signal = checkedSignal(checkedFields(options, "options").signal);
     const wishes = checkedWishes(options, [...RENT_OPTIONS, "signal"]);
     const note = noteFor(wishes.label, this.#site(this.acquire));
-    const lease = await acquire(owner.core, {
+    const lease = await waitFor(owner.core, {
       owner,
       bytes,
       signal,

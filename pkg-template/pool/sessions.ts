@@ -44,6 +44,7 @@ export function openSession(core: Core, terms: Terms): Session {
   if (terms.signal?.aborted) throw terms.signal.reason;
   if (core.root.closing) throw poolDisposed();
   core.gateway.checkReadyForSession();
+  core.checkKernelRoom();
   const slot = core.gateway.change(core.root, (raw) => raw.openSession(terms.maxBytes ?? -1));
   return sessionOf(ownerFor(core, slot, terms));
 }

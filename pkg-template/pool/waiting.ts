@@ -1,16 +1,14 @@
-/** The queue behind `acquire` and `admit`. */
-import { Limit } from "#glue";
+/** The promises behind `acquire` and `admit`. Whose turn it is, `src/ledger/queue` decides. */
+import type { RawPool } from "#glue";
 import type { TensorHeapError } from "../base/errors.js";
+import { onAbort } from "../base/signals.js";
 import { poolDisposed, type Core, type Owner, type Watcher } from "../bridge/core.js";
 import { errorFor } from "../bridge/failures.js";
-import { Grants, type Grant } from "../bridge/grants.js";
 import { outOfMemory } from "../bridge/out-of-memory.js";
 import type { Failure } from "../bridge/port.js";
-import { Ranking } from "../base/ranking.js";
 import type { RentCall } from "../bridge/rentals.js";
-import { onAbort } from "../base/signals.js";
 
-export interface Wanted<G extends Grant> {
+export interface Wanted<Grant> {
   /** The session that waits, if there is one yet. */
   readonly owner: Owner | undefined;
   /** As requested, for errors. */
@@ -21,16 +19,16 @@ export interface Wanted<G extends Grant> {
   /** Takes the room, or fails for now. */
   readonly call: RentCall;
   /** Takes up what `call` returned. */
-  grant(id: number): G;
+  grant(id: number): Grant;
 }
 
 interface Waiter {
-  readonly wanted: Wanted<Grant>;
-  /** Rises with each that joins. */
-  readonly turn: number;
+  readonly wanted: Wanted<unknown>;
+  /** Its name in the ledger's queue, which a later waiter may reuse. */
+  readonly ticket: number;
   isWaiting: boolean;
   stopListening: (() => void) | undefined;
-  resolve(grant: Grant): void;
+  resolve(grant: unknown): void;
   reject(reason: unknown): void;
 }
 
@@ -39,51 +37,42 @@ const DEADLOCK =
 
 const queues = new WeakMap<Core, Queue>();
 
-/** A promise of the grant, first come first served. What can never be granted is thrown now. */
-export function acquire<G extends Grant>(core: Core, wanted: Wanted<G>): Promise<G> {
+/** A promise of the grant. What can never be granted is thrown now. */
+export function waitFor<Grant>(core: Core, wanted: Wanted<Grant>): Promise<Grant> {
   (wanted.owner ?? core.root).checkOpen();
   if (wanted.signal?.aborted) throw wanted.signal.reason;
   core.gateway.checkReady();
-  const checked = core.gateway.attempt(wanted.check);
-  if (typeof checked !== "number") throw refusal(core, wanted, checked);
+  const leastBytes = core.gateway.attempt(wanted.check);
+  if (typeof leastBytes !== "number") throw refusal(core, wanted, leastBytes);
+  const ticket = core.gateway.attempt((raw) => raw.joinQueue(wanted.owner?.slot ?? -1, leastBytes));
+  if (typeof ticket !== "number") throw refusal(core, wanted, ticket);
   let queue = queues.get(core);
   if (queue === undefined) queues.set(core, (queue = new Queue(core)));
-  return queue.join(wanted) as Promise<G>;
+  return queue.join(wanted, ticket) as Promise<Grant>;
 }
 
-function refusal(core: Core, wanted: Wanted<Grant>, why: Failure, preface = ""): TensorHeapError {
+function refusal(core: Core, wanted: Wanted<unknown>, why: Failure, preface = ""): TensorHeapError {
   const { owner = core.root, bytes } = wanted;
   if (why.kind !== "shortage") return errorFor(why, owner, bytes);
-  return outOfMemory(owner, bytes, why, preface, true);
-}
-
-function isWaiting(waiter: Waiter): boolean {
-  return waiter.isWaiting;
-}
-
-/** Oldest first. */
-function newLine(): Ranking<Waiter> {
-  return new Ranking(({ turn }) => -turn, isWaiting);
+  return outOfMemory(owner, bytes, why, preface);
 }
 
 class Queue implements Watcher {
   readonly #core: Core;
-  /** Two lines, since those who wait to be admitted wait for running sessions to finish. */
-  readonly #running = newLine();
-  readonly #arriving = newLine();
-  /** Each session's waiters, newest first. */
-  readonly #byOwner = new WeakMap<Owner, Ranking<Waiter>>();
-  readonly #grants = new Grants((owner) => this.#byOwner.get(owner)?.top !== undefined);
+  /** Both are oldest first. */
+  readonly #byTicket = new Map<number, Waiter>();
+  readonly #byOwner = new WeakMap<Owner, Set<Waiter>>();
   /** Those that have joined, or whose signal has aborted, since the queue was last served. */
   #unreviewed: Waiter[] = [];
-  #turns = 0;
-  #scheduled = false;
+  #isScheduled = false;
+  /** Set while a try is put off. */
+  #timer: ReturnType<typeof setTimeout> | undefined = undefined;
 
   constructor(core: Core) {
     this.#core = core;
   }
 
-  join(wanted: Wanted<Grant>): Promise<Grant> {
+  join(wanted: Wanted<unknown>, ticket: number): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const { owner, signal } = wanted;
       const review = (): void => {
@@ -92,21 +81,22 @@ class Queue implements Watcher {
       };
       const waiter: Waiter = {
         wanted,
-        turn: this.#turns++,
+        ticket,
         isWaiting: true,
-        stopListening: signal && onAbort(signal, review),
+        stopListening: undefined,
         resolve,
         reject,
       };
+      this.#byTicket.set(ticket, waiter);
+      if (owner) this.#byOwner.set(owner, (this.#byOwner.get(owner) ?? new Set()).add(waiter));
       this.#core.watch(this, true);
-      (owner ? this.#running : this.#arriving).add(waiter);
-      if (owner) {
-        const siblings = this.#byOwner.get(owner) ?? new Ranking(({ turn }) => turn, isWaiting);
-        siblings.add(waiter);
-        this.#byOwner.set(owner, siblings);
-        this.#grants.update(owner);
-      }
       review();
+      try {
+        waiter.stopListening = signal && onAbort(signal, review);
+      } catch (error) {
+        // The signal may be the caller's own object, and the ticket must not stay in the queue.
+        this.#reject(waiter, error);
+      }
     });
   }
 
@@ -116,79 +106,82 @@ class Queue implements Watcher {
 
   /** Any change may have made room, or ended the last hope of it. */
   changed(): void {
-    if (this.#scheduled) return;
-    this.#scheduled = true;
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
     void Promise.resolve().then(() => {
-      this.#scheduled = false;
-      this.#serve();
+      this.#isScheduled = false;
+      this.#serve(false);
     });
   }
 
   closed(owner: Owner): void {
     const isDisposal = this.#core.root.closing;
-    const waiters = isDisposal
-      ? [...this.#running.all(), ...this.#arriving.all()]
-      : this.#byOwner.get(owner)?.all().reverse();
-    for (const waiter of waiters ?? []) {
+    for (const waiter of isDisposal ? this.#byTicket.values() : (this.#byOwner.get(owner) ?? [])) {
       if (this.#rejectIfAborted(waiter)) continue;
       this.#reject(waiter, isDisposal ? poolDisposed() : owner.closedError());
     }
   }
 
-  #serve(): void {
+  #serve(isOverdue: boolean): void {
+    const core = this.#core;
     const unreviewed = this.#unreviewed;
     this.#unreviewed = [];
     for (const waiter of unreviewed) {
       if (!waiter.isWaiting || this.#rejectIfAborted(waiter)) continue;
-      // Room that is set aside for its session is nobody else's to wait for.
-      if (this.#isReserved(waiter)) this.#grant(waiter);
+      if (core.gateway.call((raw) => raw.isCovered(waiter.ticket))) this.#grant(waiter);
     }
-    this.#serveOldest(this.#running);
-    this.#serveOldest(this.#arriving);
+    if (this.#byTicket.size > 0) {
+      this.#serveInTurn((raw) => raw.front(), isOverdue);
+      this.#serveInTurn((raw) => raw.passer(), isOverdue);
+    }
     // One that is hopeless must not wait for its turn to learn of it.
     for (const waiter of unreviewed) if (waiter.isWaiting) this.#rejectIfHopeless(waiter);
-    if (!this.#running.top && !this.#arriving.top) this.#core.watch(this, false);
+    if (this.#byTicket.size === 0) core.watch(this, false);
   }
 
-  #serveOldest(line: Ranking<Waiter>): void {
+  /** Serves those whom `next` names, until one must wait. */
+  #serveInTurn(next: (raw: RawPool) => number, isOverdue: boolean): void {
     const core = this.#core;
-    for (let waiter = line.top; waiter; waiter = line.top) {
-      const failure = this.#rejectIfAborted(waiter) ? undefined : this.#grant(waiter);
+    for (let waiter; (waiter = this.#byTicket.get(core.gateway.call(next)));) {
+      if (this.#rejectIfAborted(waiter)) continue;
+      if (!isOverdue && this.#putOff(waiter)) return;
+      const { ticket, wanted } = waiter;
+      const failure = this.#grant(waiter);
       if (failure === undefined) continue;
-      if (!this.#couldReleasesHelp(failure)) {
-        this.#reject(waiter, refusal(core, waiter.wanted, failure));
+      const mayWait =
+        failure.kind === "shortage" &&
+        core.gateway.call((raw) => raw.refused(ticket, failure.limit));
+      if (!mayWait) {
+        this.#reject(waiter, refusal(core, wanted, failure));
       } else if (!this.#rejectIfHopeless(waiter)) {
-        const deadlocked = line === this.#running ? this.#grants.deadlocked : undefined;
-        const victim = deadlocked && this.#byOwner.get(deadlocked)?.top;
+        const victim =
+          wanted.owner && this.#byTicket.get(core.gateway.call((raw) => raw.deadlocked()));
         if (victim) this.#reject(victim, refusal(core, victim.wanted, failure, DEADLOCK));
         return;
       }
     }
   }
 
+  #putOff({ ticket }: Waiter): boolean {
+    const delayMs = this.#core.gateway.call((raw) => raw.delayMs(ticket));
+    // An AudioWorklet has no timers.
+    if (delayMs === 0 || typeof setTimeout !== "function") return false;
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.#serve(true);
+    }, delayMs);
+    return true;
+  }
+
   /** Returns why not, if there is no room. */
   #grant(waiter: Waiter): Failure | undefined {
-    const outcome = this.#core.gateway.attempt(waiter.wanted.call);
-    if (typeof outcome !== "number") return outcome;
-    const grant = waiter.wanted.grant(outcome);
-    this.#leave(waiter);
-    this.#grants.add(grant);
-    waiter.resolve(grant);
-    return undefined;
-  }
-
-  #isReserved({ wanted: { owner, check } }: Waiter): boolean {
-    if (owner === undefined) return false;
     const { gateway } = this.#core;
-    const unspentBytes = gateway.call((raw) => raw.unspentBytes(owner.slot));
-    const leastBytes = unspentBytes > 0 ? gateway.attempt(check) : undefined;
-    return typeof leastBytes === "number" && leastBytes <= unspentBytes;
-  }
-
-  #couldReleasesHelp(failure: Failure): boolean {
-    if (failure.kind !== "shortage" || failure.limit === Limit.Session) return false;
-    const { liveCount, mappedBytes } = this.#core.stats();
-    return failure.limit === Limit.Reserved || liveCount + mappedBytes > 0;
+    const outcome = gateway.attempt(waiter.wanted.call);
+    if (typeof outcome !== "number") return outcome;
+    gateway.call((raw) => raw.served(waiter.ticket, outcome));
+    this.#forget(waiter);
+    waiter.resolve(waiter.wanted.grant(outcome));
+    return undefined;
   }
 
   #rejectIfHopeless(waiter: Waiter): boolean {
@@ -207,14 +200,17 @@ class Queue implements Watcher {
   }
 
   #reject(waiter: Waiter, reason: unknown): void {
-    this.#leave(waiter);
+    this.#core.gateway.call((raw) => raw.leaveQueue(waiter.ticket));
+    this.#forget(waiter);
     waiter.reject(reason);
     this.changed();
   }
 
-  #leave(waiter: Waiter): void {
+  #forget(waiter: Waiter): void {
+    const { owner } = waiter.wanted;
     waiter.isWaiting = false;
+    this.#byTicket.delete(waiter.ticket);
+    if (owner) this.#byOwner.get(owner)?.delete(waiter);
     waiter.stopListening?.();
-    if (waiter.wanted.owner) this.#grants.update(waiter.wanted.owner);
   }
 }

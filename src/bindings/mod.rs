@@ -8,6 +8,7 @@ mod host;
 mod mapped;
 mod plan;
 mod pool;
+mod queue;
 mod quick;
 mod rehearsal;
 mod sharing;

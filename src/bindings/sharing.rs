@@ -65,6 +65,11 @@ impl RawPool {
         self.on_rental(id, |ledger| ledger.truncate(id, length as u64));
     }
 
+    #[wasm_bindgen(js_name = dropBefore)]
+    pub fn drop_before(&self, id: u32, index: f64) {
+        self.on_rental(id, |ledger| ledger.drop_before(id, index as u64));
+    }
+
     #[wasm_bindgen(js_name = rowOffset)]
     pub fn row_offset(&self, id: u32, index: f64) -> f64 {
         self.on_rental(id, |ledger| {
@@ -90,6 +95,11 @@ impl RawPool {
         self.in_session(session, |ledger| {
             ledger.make_room(session, charge_bytes as u64, requested_bytes as u64)
         });
+    }
+
+    #[wasm_bindgen(js_name = ungrownBytes)]
+    pub fn ungrown_bytes(&self) -> f64 {
+        self.with(|ledger| Ok(to_number(ledger.ungrown_bytes())))
     }
 
     #[wasm_bindgen(js_name = unspentBytes)]

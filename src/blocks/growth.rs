@@ -253,12 +253,11 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
             can_grow,
             ..
         } = self.territory;
-        if self.high_water() == 0 && !self.fenced && can_grow {
+        if self.high_water() == 0 && !self.fenced && can_grow && need.align <= PAGE_GRANULES {
             // The heap's base may yet be chosen to suit the request.
             return need.size <= self.max_size();
         }
-        if need.end_from(start) <= end + self.territory.room() || need.size <= self.territory.room()
-        {
+        if need.end_from(start) <= end + self.territory.room() {
             return true;
         }
         let mut from = self.nodes[self.nodes[NIL].above].start;

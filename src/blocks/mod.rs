@@ -222,6 +222,23 @@ impl<T: Default, A: Allocator + Clone> Heap<T, A> {
         }
     }
 
+    /// As [`Self::allocate`], but takes the free tail sooner than a hole of `spared_size` or more.
+    pub(crate) fn allocate_sparing(
+        &mut self,
+        need: Need,
+        spared_size: u32,
+        pages: &mut impl Pages,
+    ) -> Result<Id, NoRoom> {
+        self.reserve(2)?;
+        let mut hole = self.best_hole_for(need.padded_size());
+        if hole == NIL || self.nodes[hole].size >= spared_size {
+            self.grow_tail(need, pages)?;
+            self.reserve(2)?;
+            hole = NIL;
+        }
+        self.place_in(hole, need, Reach::Owned)
+    }
+
     /// Frees a block that is not to count in [`Self::rented_size`].
     #[inline(never)]
     pub(crate) fn take_back(&mut self, id: Id) {

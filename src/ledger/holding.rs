@@ -46,6 +46,10 @@ impl Holds {
         (block as usize) < self.0.len()
     }
 
+    pub(super) fn count_mut(&mut self, block: Id) -> &mut u32 {
+        &mut self.0[block as usize].all
+    }
+
     #[inline(always)]
     pub(super) fn on(&self, block: Id) -> u32 {
         self.0.get(block as usize).map_or(0, |count| count.all)
@@ -64,7 +68,7 @@ impl Extra {
     fn held_blocks(&self) -> impl Iterator<Item = Id> {
         let (first, rest) = match self {
             Self::Share(share) => (Some(share.source), &[][..]),
-            Self::Paged(cache) => (Some(cache.table), &cache.pages[..]),
+            Self::Paged(cache) => (Some(cache.table), cache.pages()),
             _ => (None, &[][..]),
         };
         first.into_iter().chain(rest.iter().copied())
@@ -113,7 +117,10 @@ impl<M: Memory> Ledger<M> {
     pub(super) fn held_range(&self, id: Id) -> Range<u64> {
         let (start, bytes) = match self.extra(id) {
             Extra::Share(share) => (self.offset(share.source) + share.skipped_bytes, share.bytes),
-            Extra::Paged(cache) => (self.offset(cache.table), cache.listed_bytes()),
+            Extra::Paged(cache) => {
+                let Range { start, end } = cache.listed();
+                (self.offset(cache.table) + start, end - start)
+            }
             _ => (0, 0),
         };
         start..start + bytes

@@ -80,6 +80,11 @@ impl<M: Memory> Ledger<M> {
         self.heap[id].start()
     }
 
+    /// What the pool's limit still lets it take from the memory.
+    pub(crate) fn ungrown_bytes(&self) -> u64 {
+        to_bytes(self.heap.max_size() - self.heap.capacity())
+    }
+
     pub(crate) fn mark_noted(&mut self, id: Id) {
         self.heap[id].data.flags |= NOTED;
     }

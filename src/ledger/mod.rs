@@ -18,6 +18,7 @@ mod listing;
 mod mapped;
 mod paged;
 mod reclaim;
+mod queue;
 mod record;
 mod region;
 mod release;
@@ -27,6 +28,7 @@ mod reservation;
 mod resize;
 mod session;
 mod slab;
+mod tables;
 mod tally;
 mod workspace;
 
@@ -40,6 +42,9 @@ use holding::Holds;
 pub(crate) use listing::Block;
 pub(crate) use mapped::MappingId;
 use mapped::Mappings;
+use queue::Queue;
+#[cfg(all(feature = "js", target_arch = "wasm32"))]
+pub(crate) use queue::{Ticket, Verdict};
 pub(crate) use record::Kind;
 use record::{Extra, Record};
 pub(crate) use region::End;
@@ -79,6 +84,7 @@ pub(crate) struct Ledger<M> {
     holds: Holds,
     reservations: Reservations,
     mappings: Mappings,
+    queue: Queue,
     moved_bytes: u64,
     /// The first damage found by the release under way.
     damage: Option<Damage>,
@@ -129,6 +135,7 @@ impl<M: Memory> Ledger<M> {
             holds: Holds::default(),
             reservations: Reservations::default(),
             mappings: Mappings::new(),
+            queue: Queue::new(),
             moved_bytes: 0,
             damage: None,
             observer: None,

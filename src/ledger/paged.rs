@@ -7,6 +7,9 @@
 //!
 //! The cache is a [holder](super::holding) of its table and its pages. The table is only ever
 //! written, for kernels to read: the list that the ledger trusts is [`Paged::pages`].
+//!
+//! Dropping the first pages only moves the start of the part of the table that is in use. When the
+//! end is reached, the entries move down if that frees half of the table, and otherwise it doubles.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -17,7 +20,7 @@ use super::{
     rent::request_for,
 };
 use crate::{
-    Error, Limit, Memory, PagedOptions,
+    Error, Limit, Memory, PagedOptions, RentOptions,
     blocks::{GRANULE_BYTES, Id, MAX_GRANULES, NIL, Need, NoRoom, to_bytes},
 };
 
@@ -52,21 +55,51 @@ impl Layout {
 #[derive(Default)]
 pub(super) struct Paged {
     layout: Layout,
-    /// In rows. Only the last page can have room, and it has one row at least.
+    /// In rows, dropped ones included. Only the last page can have room, and it has one row at least.
     length: u64,
+    /// The pages before the first that is held.
+    dropped_count: u64,
     pub(super) table: Id,
-    pub(super) pages: Vec<Id>,
+    /// An entry for each one of the table's. The first `stale_count` are of pages that were dropped.
+    list: Vec<Id>,
+    stale_count: usize,
 }
 
 impl Paged {
-    /// The part of the table that is in use.
-    pub(super) fn listed_bytes(&self) -> u64 {
-        self.pages.len() as u64 * self.layout.entry_bytes
+    #[inline(always)]
+    pub(super) fn pages(&self) -> &[Id] {
+        self.list.get(self.stale_count..).unwrap_or_default()
+    }
+
+    /// The bytes of the table that are in use.
+    #[inline(always)]
+    pub(super) fn listed(&self) -> Range<u64> {
+        let entry_bytes = self.layout.entry_bytes;
+        self.stale_count as u64 * entry_bytes..self.list.len() as u64 * entry_bytes
+    }
+
+    pub(super) fn row_bytes(&self) -> u64 {
+        self.layout.row_bytes
+    }
+
+    /// The last page and the rows in it, unless it is full.
+    pub(super) fn partial_page(&self) -> Option<(Id, u32)> {
+        let row_count = (self.length % self.layout.rows_per_page) as u32;
+        Some((*self.pages().last()?, row_count)).filter(|_| row_count > 0)
+    }
+
+    fn first_row(&self) -> u64 {
+        self.dropped_count * self.layout.rows_per_page
+    }
+
+    /// The pages that must be held for `length` rows.
+    fn page_count_for(&self, length: u64) -> u64 {
+        length.div_ceil(self.layout.rows_per_page) - self.dropped_count
     }
 
     #[inline(always)]
     fn spare_rows(&self) -> u64 {
-        self.pages.len() as u64 * self.layout.rows_per_page - self.length
+        (self.dropped_count + self.pages().len() as u64) * self.layout.rows_per_page - self.length
     }
 }
 
@@ -125,23 +158,24 @@ impl<M: Memory> Ledger<M> {
     ) -> Result<Id, Error> {
         let mut cache = Paged {
             table: NIL,
-            pages: Vec::new(),
+            list: Vec::new(),
+            stale_count: 0,
             ..*origin
         };
-        (cache.pages.try_reserve(origin.pages.len() + 1))
+        (cache.list.try_reserve(origin.pages().len() + 1))
             .map_err(|_| NoRoom::Bookkeeping)
             .and_then(|()| self.reserve_holder())
             .map_err(|why| self.no_room(why, 0))?;
-        cache.pages.extend(&origin.pages);
+        cache.list.extend(origin.pages());
         let order = Order {
             page_count: 0,
-            table_bytes: Some(cache.layout.table_bytes(cache.pages.len() as u64)),
+            table_bytes: Some(cache.layout.table_bytes(cache.list.len() as u64)),
             other_count: 1,
         };
         let id = self.heap.take_record();
         (self.rent_blocks(&mut cache, session, &order, rented))
             .inspect_err(|_| self.heap.return_record(id))?;
-        for &page in &cache.pages {
+        for &page in cache.pages() {
             self.hold(page, session);
         }
         self.list_pages(&cache, 0);
@@ -158,16 +192,25 @@ impl<M: Memory> Ledger<M> {
             && record.pins == 0
             && let Extra::Paged(cache) = &mut self.extras[record.extra_index()]
             && count <= cache.spare_rows()
-            && (cache.pages.last()).is_some_and(|&last| self.holds.on(last) == 1)
+            && let Some(&last) = cache.pages().last()
+            && self.holds.on(last) == 1
         {
+            let Layout {
+                row_bytes,
+                page_bytes,
+                ..
+            } = cache.layout;
+            let used_bytes = page_bytes - cache.spare_rows() * row_bytes;
             cache.length += count;
+            let start = self.offset(last) + used_bytes;
+            self.zero_below(start..start + count * row_bytes, u64::MAX);
             return true;
         }
         false
     }
 
     /// Appends one whole page to a cache whose pages are full, if that needs neither the memory nor
-    /// more bookkeeping. The caller must write it into the table. On `None` nothing has changed.
+    /// more bookkeeping. The caller must zero it, and write it into the table. On `None` nothing has changed.
     #[cfg(all(feature = "js", target_arch = "wasm32"))]
     #[inline(never)]
     pub(crate) fn append_page_quickly(&mut self, id: Id) -> Option<Id> {
@@ -179,8 +222,8 @@ impl<M: Memory> Ledger<M> {
             && self.observer.is_none()
             && self.mappings.is_empty();
         let is_listable = cache.spare_rows() == 0
-            && cache.pages.len() < cache.pages.capacity()
-            && cache.listed_bytes() < self.len_bytes(cache.table);
+            && cache.list.len() < cache.list.capacity()
+            && cache.listed().end < self.len_bytes(cache.table);
         let is_allowed = self.live.count() < super::MAX_RENTALS
             && to_bytes(size) <= owner.room_bytes()
             && (self.reservations.unspent_bytes == 0 || to_bytes(size) <= owner.unspent_bytes());
@@ -195,13 +238,13 @@ impl<M: Memory> Ledger<M> {
         }
         self.enter_page(page, record.session, layout.page_bytes, false);
         if let Extra::Paged(cache) = &mut self.extras[record.extra_index()] {
-            cache.pages.push(page);
+            cache.list.push(page);
             cache.length += layout.rows_per_page;
         }
         Some(page)
     }
 
-    /// Adds all `count` rows or none. A damaged guard is reported once they have been added.
+    /// Adds all `count` rows, as zeros, or none. A damaged guard is reported once they have been added.
     #[inline(never)]
     pub(crate) fn append(
         &mut self,
@@ -224,29 +267,39 @@ impl<M: Memory> Ledger<M> {
     ) -> Result<(), Error> {
         let (layout, old_table) = (cache.layout, cache.table);
         let length = cache.length.saturating_add(count);
-        let page_count = length.div_ceil(layout.rows_per_page);
-        let copied = (cache.pages.last().copied())
-            .filter(|&last| cache.spare_rows() > 0 && self.holds.on(last) > 1);
-        let kept_count = cache.pages.len() - usize::from(copied.is_some());
+        let page_count = cache.page_count_for(length);
+        let copied = (cache.partial_page()).filter(|&(last, _)| self.holds.on(last) > 1);
+        let first_new = cache.list.len() - usize::from(copied.is_some());
+        let stale_count = cache.stale_count as u64;
+        let overflows = |entry_count| layout.table_bytes(entry_count) > self.len_bytes(old_table);
+        let is_relisted = overflows(page_count.saturating_add(stale_count));
+        let roomy_count = page_count.saturating_add(stale_count.min(page_count));
         let order = Order {
-            page_count: page_count - kept_count as u64,
-            table_bytes: Some(layout.table_bytes(page_count))
-                .filter(|&bytes| bytes > self.len_bytes(old_table)),
+            page_count: page_count - (first_new - cache.stale_count) as u64,
+            table_bytes: overflows(roomy_count).then(|| layout.table_bytes(roomy_count)),
             other_count: 0,
         };
+        let zeroing_end = self.zeroing_end(RentOptions::default().zeroed(true));
         self.rent_blocks(cache, session, &order, rented)?;
-        if let Some(shared) = copied {
-            cache.pages.remove(kept_count);
-            let filled_bytes = cache.length % layout.rows_per_page * layout.row_bytes;
-            let (source, target) = (self.offset(shared), self.offset(cache.pages[kept_count]));
+        if let Some((shared, row_count)) = copied {
+            cache.list.remove(first_new);
+            let filled_bytes = u64::from(row_count) * layout.row_bytes;
+            let (source, target) = (self.offset(shared), self.offset(cache.list[first_new]));
             self.memory.copy(source..source + filled_bytes, target);
             self.let_go(shared, session);
         }
-        cache.length = length;
-        if cache.table == old_table {
-            self.list_pages(cache, kept_count);
-        } else {
-            self.list_pages(cache, 0);
+        while cache.length < length {
+            let page_rows = layout.rows_per_page - cache.length % layout.rows_per_page;
+            let row_count = page_rows.min(length - cache.length);
+            let start = self.row_offset(cache, cache.length);
+            self.zero_below(start..start + row_count * layout.row_bytes, zeroing_end);
+            cache.length += row_count;
+        }
+        if is_relisted {
+            cache.list.drain(..core::mem::take(&mut cache.stale_count));
+        }
+        self.list_pages(cache, if is_relisted { 0 } else { first_new });
+        if cache.table != old_table {
             self.let_go(old_table, session);
         }
         Ok(())
@@ -255,38 +308,57 @@ impl<M: Memory> Ledger<M> {
     /// Keeps the first `length` rows, and lets go of the pages beyond them.
     pub(crate) fn truncate(&mut self, id: Id, length: u64) -> Result<(), Error> {
         self.change_cache(id, |ledger, cache, session| {
-            if length > cache.length {
+            if !(cache.first_row()..=cache.length).contains(&length) {
                 return Err(Error::InvalidArgument(
-                    "a cache cannot be truncated to more rows than it has",
+                    "a cache cannot be truncated to more rows than it has, or to dropped ones",
                 ));
             }
             cache.length = length;
-            let page_count = length.div_ceil(cache.layout.rows_per_page);
-            for page in cache.pages.drain(page_count as usize..) {
+            let end = cache.stale_count + cache.page_count_for(length) as usize;
+            for page in cache.list.drain(end..) {
                 ledger.let_go(page, session);
             }
             Ok(())
         })
     }
 
+    /// Lets go of the pages that lie wholly before the row `index`.
+    pub(crate) fn drop_before(&mut self, id: Id, index: u64) -> Result<(), Error> {
+        self.change_cache(id, |ledger, cache, session| {
+            if index > cache.length {
+                return Err(Error::InvalidArgument(
+                    "a cache cannot drop more rows than it has",
+                ));
+            }
+            let count = (index / cache.layout.rows_per_page).saturating_sub(cache.dropped_count);
+            for &page in &cache.pages()[..count as usize] {
+                ledger.let_go(page, session);
+            }
+            cache.dropped_count += count;
+            cache.stale_count += count as usize;
+            Ok(())
+        })
+    }
+
+    /// The rows that the cache holds.
     #[inline]
-    pub(crate) fn row_count(&self, id: Id) -> Result<u64, Error> {
-        Ok(self.cache(id)?.length)
+    pub(crate) fn rows(&self, id: Id) -> Result<Range<u64>, Error> {
+        self.cache(id).map(|cache| cache.first_row()..cache.length)
     }
 
     pub(crate) fn row_range(&self, id: Id, index: u64) -> Result<Range<u64>, Error> {
-        let Paged {
-            layout,
-            length,
-            pages,
-            ..
-        } = self.cache(id)?;
-        if index >= *length {
+        if !self.rows(id)?.contains(&index) {
             return Err(Error::InvalidArgument("the cache has no such row"));
         }
-        let page = pages[(index / layout.rows_per_page) as usize];
-        let start = self.offset(page) + index % layout.rows_per_page * layout.row_bytes;
-        Ok(start..start + layout.row_bytes)
+        let cache = self.cache(id)?;
+        let start = self.row_offset(cache, index);
+        Ok(start..start + cache.row_bytes())
+    }
+
+    fn row_offset(&self, cache: &Paged, index: u64) -> u64 {
+        let rows_per_page = cache.layout.rows_per_page;
+        let page = cache.pages()[(index / rows_per_page - cache.dropped_count) as usize];
+        self.offset(page) + index % rows_per_page * cache.row_bytes()
     }
 
     #[inline]
@@ -323,7 +395,7 @@ impl<M: Memory> Ledger<M> {
         self.with_cache(id, |ledger, cache| match pins {
             0 => change(ledger, cache, session),
             _ => Err(Error::InvalidArgument(
-                "a pinned cache cannot be appended to or truncated",
+                "a pinned cache cannot gain or lose rows",
             )),
         })?;
         self.damage_found()
@@ -338,7 +410,7 @@ impl<M: Memory> Ledger<M> {
         order: &Order,
         mut rented: impl FnMut(Id),
     ) -> Result<(), Error> {
-        let (layout, first) = (cache.layout, cache.pages.len());
+        let (layout, first) = (cache.layout, cache.list.len());
         let count = self.check_blocks(layout, session, order)?;
         let sizes = || {
             let pages = core::iter::repeat_n(layout.page_bytes, order.page_count as usize);
@@ -349,27 +421,35 @@ impl<M: Memory> Ledger<M> {
             .table_bytes
             .map_or(0, |bytes| bytes / layout.entry_bytes) as usize;
         let carved = (cache
-            .pages
+            .list
             .try_reserve(count.max(entry_count.saturating_sub(first))))
         .map_err(|_| NoRoom::Bookkeeping)
         .and_then(|()| {
-            sizes().try_for_each(|bytes| {
-                let block = self.carve(layout.need(bytes).ok_or(NoRoom::Heap)?)?;
-                cache.pages.push(block);
+            let page_size = layout
+                .need(layout.page_bytes)
+                .map_or(u32::MAX, |it| it.size);
+            sizes().zip(0..).try_for_each(|(bytes, index)| {
+                let need = layout.need(bytes).ok_or(NoRoom::Heap)?;
+                let block = match index < order.page_count {
+                    true => self.carve_page(need)?,
+                    false => self.carve_table(need, bytes, page_size)?,
+                };
+                cache.list.push(block);
                 self.holds.reserve(block)
             })
         });
         if let Err(why) = carved {
-            (cache.pages.drain(first..)).for_each(|block| self.free_block(block));
+            (cache.list.drain(first..)).for_each(|block| self.free_block(block));
             return Err(self.no_room(why, order.requested_bytes(layout)));
         }
-        for (&block, bytes) in cache.pages[first..].iter().zip(sizes()) {
+        for (&block, bytes) in cache.list[first..].iter().zip(sizes()) {
             self.enter_page(block, session, bytes, layout.guarded);
             self.arm_guards(block);
             rented(block);
         }
         if order.table_bytes.is_some() {
-            cache.table = cache.pages.pop().unwrap_or(NIL);
+            cache.table = cache.list.pop().unwrap_or(NIL);
+            self.heap[cache.table].data.flags |= Record::TABLE;
         }
         Ok(())
     }
@@ -411,12 +491,12 @@ impl<M: Memory> Ledger<M> {
         Ok(count)
     }
 
-    /// Writes the addresses of the pages from number `first` on into the table.
+    /// Writes the addresses of the pages from entry `first` on into the table.
     fn list_pages(&mut self, cache: &Paged, first: usize) {
         let entry_bytes = cache.layout.entry_bytes as usize;
         let mut offset = self.offset(cache.table) + (first * entry_bytes) as u64;
         let mut buffer = [0; ENTRIES_PER_WRITE * size_of::<u64>()];
-        for pages in cache.pages[first..].chunks(ENTRIES_PER_WRITE) {
+        for pages in cache.list[first..].chunks(ENTRIES_PER_WRITE) {
             for (index, &page) in pages.iter().enumerate() {
                 // The next entry overwrites the upper half of a narrow one.
                 buffer[index * entry_bytes..][..size_of::<u64>()]

@@ -72,6 +72,12 @@ impl Record {
     pub(super) const REPORTED: u8 = 2;
     /// A share or a paged cache keeps the bytes alive.
     pub(super) const HELD: u8 = 4;
+    /// It was waited for in the [queue](super::queue).
+    pub(super) const GRANT: u8 = 32;
+    /// In a grant: it went ahead of an arrival.
+    pub(super) const PASSED: u8 = 64;
+    /// In a page, which is never a grant: it is a page table.
+    pub(super) const TABLE: u8 = 64;
 
     /// `extra` is an index in `extras`, a mapping, or else the base-2 logarithm of an alignment in granules.
     pub(super) fn new(kind: Kind, bytes: u64, extra: u32, guarded: bool) -> Self {

@@ -84,6 +84,7 @@ impl<M: Memory> Ledger<M> {
 
     /// Kills the rental's handles, and returns its bytes unless something still keeps them.
     pub(super) fn end(&mut self, id: Id) {
+        self.discount_grant(id);
         self.heap[id].data.serial = 0;
         self.check_guards(id);
         let record = &self.heap[id].data;
@@ -103,7 +104,7 @@ impl<M: Memory> Ledger<M> {
         self.leave_session(id, to_bytes(self.heap[id].size()));
         self.notify_freed(id);
         self.close_record(id);
-        self.free_block(id);
+        self.free_page(id);
     }
 
     /// Ends the rentals of a closing session, leaving that session's list and totals as they are.
@@ -206,11 +207,11 @@ impl<M: Memory> Ledger<M> {
         }
     }
 
-    /// Whether the rental is one bare block that nothing watches, pins or holds.
+    /// Whether the rental is one bare block that nothing watches, counts, pins or holds.
     #[inline(always)]
     fn is_ordinary(&self, record: &Record) -> bool {
         self.plain
-            && record.flags & (Record::GUARDED | Record::HELD) == 0
+            && record.flags & (Record::GUARDED | Record::HELD | Record::GRANT) == 0
             && record.pins == 0
             && record.kind as u8 <= Kind::Malloc as u8
     }
@@ -239,6 +240,7 @@ impl<M: Memory> Ledger<M> {
         let extra = match record.kind {
             Kind::Workspace if !record.is_guarded() && self.cache_workspace(id) => return,
             Kind::Holder => return self.return_holder(id),
+            Kind::Page => return self.free_page(id),
             Kind::Member | Kind::Region | Kind::Binding => self.extras.remove(record.extra_index()),
             _ => Extra::Vacant,
         };

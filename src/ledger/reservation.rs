@@ -26,6 +26,9 @@ impl<M: Memory> Ledger<M> {
     ) -> Result<SessionId, Error> {
         let bytes = self.reservable_bytes(reserve_bytes, max_bytes)?;
         self.claim(bytes, 0, reserve_bytes)?;
+        // The new session's place is a vacant one, or else the next.
+        (self.queue.make_room_for(self.sessions.0.index_limit()))
+            .map_err(|why| self.no_room(why, reserve_bytes))?;
         let session = self.open_session(max_bytes)?;
         self.set_reservation(session, bytes);
         Ok(session)
@@ -58,7 +61,15 @@ impl<M: Memory> Ledger<M> {
         owner.reserve_bytes = bytes;
         sums.bytes += bytes;
         sums.unspent_bytes += owner.unspent_bytes();
+        if sums.bytes == 0 {
+            self.free_spare_tables();
+        }
         self.choose_paths();
+    }
+
+    /// What is rented, and what is reserved beyond that.
+    pub(super) fn promised_bytes(&self) -> u64 {
+        to_bytes(self.used_size()) + self.reservations.unspent_bytes
     }
 
     /// Checks that the session can rent `charge_bytes` more and leave the others' reservations whole.

@@ -9,12 +9,12 @@ use super::{
     rent::request_for,
 };
 use crate::{
-    Error, Limit, Memory,
+    Error, Limit, Memory, RentOptions,
     blocks::{Effort, Id, NIL, Need, NoRoom, Reach, to_bytes},
 };
 
 impl<M: Memory> Ledger<M> {
-    /// Keeps the leading bytes. A damaged guard is reported once the resize is complete, since
+    /// Keeps the leading bytes, and zeroes those that it adds. A damaged guard is reported once the resize is complete, since
     /// laying the new guards destroys the evidence.
     pub(crate) fn resize(&mut self, id: Id, bytes: u64) -> Result<(), Error> {
         let record = self.heap[id].data;
@@ -34,9 +34,14 @@ impl<M: Memory> Ledger<M> {
         let (old_charge, new_charge) = (self.charge_bytes(id), to_bytes(need.size));
         self.check_budget(record.session, new_charge.saturating_sub(old_charge), bytes)?;
         let damage = self.first_damage(id);
+        let zeroing_end = self.zeroing_end(RentOptions::default().zeroed(true));
 
-        self.refit(id, need)
-            .map_err(|why| self.no_room(why, bytes))?;
+        self.discount_grant(id);
+        let refitted = self.refit(id, need);
+        self.count_grant(id);
+        refitted.map_err(|why| self.no_room(why, bytes))?;
+        let offset = self.offset(id);
+        self.zero_below(offset + record.bytes..offset + bytes, zeroing_end);
 
         self.notify_freed(id);
         self.leave_session(id, old_charge);

@@ -97,6 +97,7 @@ impl<M: Memory> Ledger<M> {
         if self.sessions.0[session].reserve_bytes > 0 {
             self.set_reservation(session, 0);
         }
+        self.queue.close(session);
         self.end_all(self.sessions.0[session].first);
         if session == ROOT {
             let root = &mut self.sessions.0[ROOT];
@@ -118,7 +119,7 @@ impl<M: Memory> Ledger<M> {
         if from != session {
             self.check_cap(session, self.charge_bytes(id), self.len_bytes(id))?;
             self.evict_for_budget(session, self.charge_bytes(id));
-            self.transfer(id, session);
+            self.transfer_live(id, session)?;
             self.move_holds(id, from);
         }
         Ok(())

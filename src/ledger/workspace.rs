@@ -3,6 +3,7 @@
 use super::{
     Ledger,
     record::{Record, chain_from},
+    tables::SpareTables,
 };
 use crate::{
     Memory,
@@ -29,6 +30,7 @@ pub(super) struct WorkspaceCache {
     pub(super) size: u32,
     /// The newest block of each stack. To the heap, cached blocks are still rented.
     stacks: [Id; STACKS],
+    pub(super) tables: SpareTables,
 }
 
 impl WorkspaceCache {
@@ -36,13 +38,12 @@ impl WorkspaceCache {
         Self {
             size: 0,
             stacks: [NIL; STACKS],
+            tables: SpareTables::new(),
         }
     }
 
     pub(super) fn blocks(&self, heap: &Heap<Record>) -> impl Iterator<Item = Id> {
-        self.stacks
-            .iter()
-            .flat_map(|&first| chain_from(heap, first))
+        (self.stacks.iter().chain(&self.tables.stacks)).flat_map(|&first| chain_from(heap, first))
     }
 }
 
@@ -89,16 +90,23 @@ impl<M: Memory> Ledger<M> {
 
     /// Gives the cached blocks back to the heap, and says whether there were any.
     pub(crate) fn trim(&mut self) -> bool {
-        if self.cache.size == 0 {
-            return false;
+        let had_tables = self.free_spare_tables();
+        if self.cache.size == self.cache.tables.size {
+            return had_tables;
         }
-        for mut id in core::mem::replace(&mut self.cache, WorkspaceCache::new()).stacks {
+        self.cache.size = self.cache.tables.size;
+        let stacks = core::mem::replace(&mut self.cache.stacks, [NIL; STACKS]);
+        self.free_stacks(&stacks);
+        true
+    }
+
+    pub(super) fn free_stacks(&mut self, stacks: &[Id]) {
+        for mut id in stacks.iter().copied() {
             while id != NIL {
                 let next = self.heap[id].data.next;
                 self.free_block(id);
                 id = next;
             }
         }
-        true
     }
 }

@@ -198,6 +198,7 @@ impl<M: Memory> Pool<M> {
     }
 
     /// Changes a tensor's size, in place where it can, and keeps its leading bytes and its handle.
+    /// The bytes that it adds are zeros.
     pub fn resize(&mut self, handle: Handle, bytes: u64) -> Result<(), Error> {
         self.ledger.resize(self.live(handle)?, bytes)
     }

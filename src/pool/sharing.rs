@@ -23,7 +23,7 @@ impl<M: Memory> Pool<M> {
     /// An empty cache of rows of `row_bytes`, kept in pages that never move.
     ///
     /// The handle's own bytes are the page table: each page's offset, as a little-endian `u64`.
-    /// The table may move at an append.
+    /// It starts at [`Self::first_row`], and may move at an append or a drop.
     pub fn paged(
         &mut self,
         session: Session,
@@ -35,23 +35,34 @@ impl<M: Memory> Pool<M> {
         Ok(self.handle(id))
     }
 
-    /// Adds `count` uninitialised rows, or none, and returns the index of the first.
+    /// Adds `count` rows of zeros, or none, and returns the index of the first.
     ///
     /// If the last page is partly filled and another cache holds it too, this one first takes a
     /// copy of it. No other row ever moves.
     #[inline]
     pub fn append(&mut self, cache: Handle, count: u64) -> Result<u64, Error> {
         let id = self.live(cache)?;
-        let first = self.ledger.row_count(id)?;
+        let first = self.ledger.rows(id)?.end;
         if !self.ledger.append_quickly(id, count) {
             self.ledger.append(id, count, |_| {})?;
         }
         Ok(first)
     }
 
-    /// The number of rows in the cache.
+    /// The number of rows in the cache, with those that were dropped.
     pub fn row_count(&self, cache: Handle) -> Result<u64, Error> {
-        self.ledger.row_count(self.live(cache)?)
+        Ok(self.ledger.rows(self.live(cache)?)?.end)
+    }
+
+    /// The first row that has not been dropped. It starts the first page in the table.
+    pub fn first_row(&self, cache: Handle) -> Result<u64, Error> {
+        Ok(self.ledger.rows(self.live(cache)?)?.start)
+    }
+
+    /// Lets go of the pages that lie wholly before the row `index`, as for a sliding window. The
+    /// other rows keep their indices and their places, and forks keep their pages.
+    pub fn drop_before(&mut self, cache: Handle, index: u64) -> Result<(), Error> {
+        self.ledger.drop_before(self.live(cache)?, index)
     }
 
     /// Row number `index`, wherever it is when the span is used. Pinning it pins the whole cache.
@@ -63,7 +74,8 @@ impl<M: Memory> Pool<M> {
         self.range(row).map(|_| row)
     }
 
-    /// Keeps the first `row_count` rows, and lets go of the pages beyond them.
+    /// Keeps the first `row_count` rows, and lets go of the pages beyond them. `row_count` cannot
+    /// be less than [`Self::first_row`].
     pub fn truncate(&mut self, cache: Handle, row_count: u64) -> Result<(), Error> {
         self.ledger.truncate(self.live(cache)?, row_count)
     }

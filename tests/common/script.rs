@@ -144,6 +144,7 @@ pub enum Op {
     },
     Append(Pick, u8),
     Truncate(Pick, u8),
+    DropBefore(Pick, u8),
     Fork(Pick, Pick),
     Retain(Pick),
     Release(Pick),

@@ -231,7 +231,7 @@ test("a hopeless request is refused at once, even behind one that waits", async 
     [{ maxBytes: 4 * PAGE }, planOf(UNIT), { alignment: 2 ** 30 }],
     [{ maxBytes: 2 * UNIT + 63 }, planOf(2 * UNIT + 1)],
     [{ maxBytes: 2 * UNIT + 63 }, { ...planOf(2 * UNIT + 1), size: 2 * UNIT + 1 }],
-    [{ maxBytes: 4 * PAGE }, 3 * PAGE + UNIT, { alignment: 2 * PAGE }],
+    [{ maxBytes: 4 * PAGE, heapBase: 64 }, 3 * PAGE + UNIT, { alignment: 2 * PAGE }],
     [{ memory: small() }, MIB],
     [
       { memory: new WebAssembly.Memory({ initial: 1 }), heapBase: 64, maxBytes: 3 * PAGE },

@@ -179,3 +179,42 @@ test("bad options are rejected", async () => {
     await rejects("INVALID_ARGUMENT", pool.admit(options));
   }
 });
+
+test("paged caches never run out of reservations that add up to the whole pool", async () => {
+  for (const [rowBytes, mostPages, cacheCount, isExact] of [
+    [3072, 40, 1, false],
+    [3072, 40, 1, true],
+    [100, 70, 3, false],
+    [8, 200, 2, true],
+    [512, 2, 1, false],
+  ]) {
+    const bytesFor = (pages) => cacheCount * pages * (Math.ceil(rowBytes / 8) * 64 + 64);
+    const pool = createPool({ maxBytes: 5 * bytesFor(mostPages) });
+    const request = async (_, index) => {
+      const pages = index % 3 === 0 ? mostPages : 1 + ((index * 37) % mostPages);
+      const session = await pool.admit({ reserveBytes: bytesFor(isExact ? pages : mostPages) });
+      try {
+        const caches = Array.from({ length: cacheCount }, () => session.paged("uint8", [rowBytes]));
+        for (let page = 0; page < pages; page++) {
+          for (const cache of caches) cache.append(8);
+          await null;
+        }
+      } finally {
+        session.close();
+      }
+    };
+    await Promise.all(Array.from({ length: 300 }, request));
+    assert.equal(pool.stats().cachedBytes, 0);
+    assertEmpty(pool);
+  }
+});
+
+test("a crowd of refusals does not look at every session each time", async () => {
+  const count = 3000;
+  const pool = createPool({ maxBytes: (count + 1) * KIB });
+  const admitting = (_, index) => pool.admit({ reserveBytes: index === 7 ? 2 * KIB : KIB });
+  const sessions = await Promise.all(Array.from({ length: count }, admitting));
+  const messages = sessions.map((s) => fails("OUT_OF_MEMORY", () => s.malloc(4 * KIB)).message);
+  assert.ok(messages.every((message) => /holders:\n {2}session 8: 2.00 KiB/.test(message)));
+  assert.ok(messages.filter((message) => message.includes("Largest holders")).length < count / 10);
+});

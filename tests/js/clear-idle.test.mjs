@@ -71,7 +71,7 @@ test("guards and accounts are left as they are", () => {
 
 // A mark that survives shows that its byte was not written, and so that its page stayed as it was.
 test("pages above the high-water mark are not touched", () => {
-  const pool = createPool({ initialBytes: 4 * MIB });
+  const pool = createPool({ initialBytes: 4 * MIB, heapBase: 64 });
   new Uint8Array(pool.memory.buffer).fill(9);
   pool.free(pool.root.malloc(PAGE - 64));
   pool.clearIdle();
@@ -104,4 +104,42 @@ test("renting and releasing touch no byte", () => {
   });
   pool.trim();
   assertAll(new Uint8Array(pool.memory.buffer), 9);
+});
+
+test("appended rows, and the bytes that resize adds, are zeros", () => {
+  for (const options of [{}, { debug: true }, { compact: true }]) {
+    const pool = createPool(options);
+    filled(pool.root, MIB, SECRET).release();
+    const cache = pool.root.paged("uint8", [99]);
+    for (const count of [1, 1, 6, 1, 30, 2]) {
+      for (let row = cache.append(count); row < cache.length; row++) {
+        assertAll(cache.row(row), 0);
+        cache.row(row).fill(SECRET);
+      }
+      if (count === 30) cache.fork(pool.root);
+      if (count > 1) cache.truncate(cache.length - 1);
+    }
+    const tensor = filled(pool.root, 100, SECRET).resize([10]);
+    for (const bytes of [60, 5000, 2 * MIB]) {
+      assertAll(tensor.resize([bytes]).data.subarray(10), 0);
+      filled(pool.root, 1, SECRET);
+    }
+  }
+});
+
+test("the rows of a live page that no cache uses are idle", () => {
+  const pool = createPool();
+  const origin = pool.root.paged("uint8", [100]);
+  for (let row = 0; row < 8; row++) origin.row(origin.append()).fill(row < 5 ? 1 : SECRET);
+  const [short, long] = [2, 5].map((length) => {
+    const fork = origin.fork(pool.root);
+    fork.truncate(length);
+    return fork;
+  });
+  pool.clearIdle();
+  assertAll(origin.row(7), SECRET);
+  origin.release();
+  pool.clearIdle();
+  assertNoSecret(pool);
+  for (const row of [short.row(1), long.row(4)]) assertAll(row, 1);
 });

@@ -14,6 +14,7 @@ import {
   planOf,
   refuses,
   RENTALS,
+  HEAP_BASE,
 } from "../support/pools.mjs";
 
 /** A pool whose first MiB is tensors of 64 KiB, with a hole of that size below each. */
@@ -119,7 +120,7 @@ test("a tensor moves again once it is unpinned", () => {
   assert.equal(kept[0].ptr, pin.ptr);
   pin.release();
   pool.compact();
-  assert.equal(kept[0].ptr, 64);
+  assert.equal(kept[0].ptr, HEAP_BASE);
 });
 
 test("moved tensors keep their alignment and their guards", () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { createPool, TensorHeapError } from "tensorheap";
-import { fails, MIB, refuses, RENTALS } from "../support/pools.mjs";
+import { fails, HEAP_BASE, MIB, refuses, RENTALS } from "../support/pools.mjs";
 
 test("errors are TensorHeapErrors, with a code and the caller in their stack", () => {
   const error = fails("INVALID_ARGUMENT", () => createPool().root.malloc(-1));
@@ -39,7 +39,7 @@ test("malformed sizes are INVALID_ARGUMENT, and huge ones OUT_OF_MEMORY", () => 
   }
   refuses(pool, "OUT_OF_MEMORY", () => pool.root.empty("float64", [1e200, 1e200]));
   refuses(pool, "OUT_OF_MEMORY", () => pool.root.malloc(1, { alignment: 2 ** 32 }));
-  assert.ok(pool.memory.buffer.byteLength <= 2 * MIB);
+  assert.ok(pool.memory.buffer.byteLength <= HEAP_BASE + 2 * MIB);
 });
 
 test("OUT_OF_MEMORY names the largest holders by session and tensor label", () => {
@@ -82,4 +82,10 @@ test("running out says what the figures alone would not", () => {
   for (let count = 0; count < 50; count++) pool.session().malloc(1024);
   assert.throws(() => pool.root.malloc(1), /47 more open sessions: 47.0 KiB$/);
   assert.throws(() => createPool().root.malloc(2 ** 33), /memory64/);
+});
+
+test("a pool that has not grown yet says how much room it has", () => {
+  const { root } = createPool({ maxBytes: MIB });
+  const { message } = fails("OUT_OF_MEMORY", () => root.malloc(2 * MIB));
+  assert.match(message, /0 B live, room to grow by 1.00 MiB, limit/);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { createPool } from "tensorheap";
-import { MIB } from "../support/pools.mjs";
+import { HEAP_BASE, MIB } from "../support/pools.mjs";
 
 const FOLDER = new URL("../../traces/", import.meta.url);
 
@@ -37,7 +37,9 @@ function replay(name, options) {
   }
   const { highWaterBytes, movedBytes, ...stats } = pool.stats();
   assert.deepEqual([stats.liveBytes, stats.peakLiveBytes], [liveBytes, peakLiveBytes]);
-  assert.ok(pool.memory.buffer.byteLength <= highWaterBytes + highWaterBytes / 32 + MIB);
+  assert.ok(
+    pool.memory.buffer.byteLength - HEAP_BASE <= highWaterBytes + highWaterBytes / 32 + MIB,
+  );
   pool.dispose();
   return { ratio: highWaterBytes / peakLiveBytes, movedShare: movedBytes / rentedBytes };
 }

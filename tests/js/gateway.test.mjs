@@ -98,6 +98,7 @@ const CALLS = [
   ({ cache }) => cache.append(8),
   ({ cache }) => cache.append(400),
   ({ cache }) => cache.truncate(3),
+  ({ cache }) => cache.dropBefore(cache.length),
   ({ cache, pool }) => cache.fork(pool.root),
   ({ tensor, pool }) => pool.root.share(tensor),
   ({ session }) => session.close(),

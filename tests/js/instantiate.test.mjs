@@ -4,7 +4,7 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { instantiate } from "tensorheap";
+import { createPool, instantiate } from "tensorheap";
 import { ROOT, rustEnv } from "../support/toolchain.mjs";
 
 const [PAGE, MIB] = [2 ** 16, 2 ** 20];
@@ -58,6 +58,30 @@ for (const [kind, flags] of Object.entries(LINKINGS)) {
     }
   });
 }
+
+test("a kernel that imports the memory of a plain pool stays clear of its tensors", () => {
+  const pool = createPool();
+  const tensor = pool.root.zeros("uint8", [4 * MIB]);
+  const module = new WebAssembly.Module(compileRust(["--import-memory"]));
+  const { exports } = new WebAssembly.Instance(module, { env: { memory: pool.memory } });
+  assert.ok(tensor.data.every((byte) => byte === 0));
+  tensor.data.fill(255);
+  assert.equal(exports.table_sum(), 7 * 4096);
+  pool.session().zeros("uint8", [1]);
+});
+
+test("one whose data reaches into the heap is noticed", () => {
+  const pool = createPool();
+  pool.root.zeros("uint8", [MIB]);
+  const flags = ["--import-memory", `-zstack-size=${8 * MIB - 2048}`];
+  new WebAssembly.Instance(new WebAssembly.Module(compileRust(flags)), {
+    env: { memory: pool.memory },
+  });
+  for (const call of [() => pool.session(), () => pool.root.zeros("uint8", [1])]) {
+    assert.throws(call, { code: "GUARD_CORRUPTED", message: /instantiate/ });
+  }
+  pool.dispose();
+});
 
 // Modules by hand, for what a compiler does not readily give.
 const sized = (bytes) => [bytes.length, ...bytes];

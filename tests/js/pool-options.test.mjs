@@ -10,6 +10,7 @@ import {
   filled,
   GIB,
   HAS_MEMORY64,
+  HEAP_BASE,
   KIB,
   MIB,
   PAGE,
@@ -19,7 +20,7 @@ import {
 test("a new pool is usable at once and holds nothing", () => {
   const pool = createPool();
   assert.ok(pool.memory instanceof WebAssembly.Memory);
-  assert.ok(pool.memory.buffer.byteLength <= MIB);
+  assert.ok(pool.memory.buffer.byteLength <= HEAP_BASE + MIB);
   const { freeBytes, capacityBytes, largestFreeBytes, ...rest } = pool.stats();
   assert.deepEqual([freeBytes, largestFreeBytes], [capacityBytes, capacityBytes]);
   assert.deepEqual(rest, {
@@ -77,7 +78,7 @@ test("growth takes at most 1/32 more than is needed, plus 1 MiB, and not page by
   for (let count = 0; count < 4000; count++) {
     pool.root.malloc(100 * KIB);
     const needed = pool.stats().usedBytes;
-    assert.ok(pool.memory.buffer.byteLength <= needed + needed / 32 + MIB);
+    assert.ok(pool.memory.buffer.byteLength - HEAP_BASE <= needed + needed / 32 + MIB);
   }
   assert.ok(pool.stats().growCount < 200);
 });

@@ -114,6 +114,34 @@ test("a stalled read ends at an abort or a close", async () => {
   await assert.rejects(closed, { code: "USE_AFTER_RELEASE" });
 });
 
+test("a stalled read ends however its tensor dies, in whichever session", async () => {
+  const ways = [
+    (tensor, pool) => [tensor.moveTo(pool.root), () => pool.dispose()],
+    (tensor, pool, other = pool.session()) => [tensor.moveTo(other), () => other.close()],
+    (tensor) => [tensor, () => tensor.release()],
+  ];
+  const stall = (tensor, stream) => tensor.readFrom(stream).catch((error) => error.code);
+  for (const way of ways) {
+    const [pool, stream] = [createPool(), new Readable({ read() {} })];
+    const session = pool.session();
+    const tensor = rent(session);
+    const reading = stall(tensor, stream);
+    const [, end] = way(tensor, pool);
+    await setImmediate();
+    assert.equal(stream.destroyed, false);
+    end();
+    assert.deepEqual([await reading, stream.destroyed], ["USE_AFTER_RELEASE", true]);
+  }
+  const { root } = createPool();
+  const [region, view] = [root.region(4096), rent(root).view("uint8", [8])];
+  const parts = [view, region.dynamic("uint8", [8])];
+  const readings = parts.map((part) => stall(part, new Readable({ read() {} })));
+  await setImmediate();
+  view.release();
+  region.resetDynamic();
+  assert.deepEqual(await Promise.all(readings), Array(2).fill("USE_AFTER_RELEASE"));
+});
+
 test("a read follows a tensor to another session", async () => {
   const pool = createPool();
   const session = pool.session();

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
 import { tsImport } from "tsx/esm/api";
-import { assertAll, fails, MIB, planOf, settle } from "./pools.mjs";
+import { assertAll, bytesAt, fails, MIB, planOf, settle } from "./pools.mjs";
 import { Shadow } from "./shadow.mjs";
 import { SHARING_OPERATIONS } from "./sharing-operations.mjs";
 
@@ -341,6 +341,8 @@ const OPERATIONS = {
     ) {
       fails("INVALID_ARGUMENT", resize);
     } else if (p.attempt(resize, () => assert.ok(step.bytes > block.bytes))) {
+      const added = bytesAt(p.pool, handle.ptr, handle.byteLength).subarray(block.bytes);
+      assert.ok(![...added.subarray(0, 64), ...added.subarray(-64)].some(Boolean), "not zeroed");
       block.bytes = span.bytes = handle.byteLength;
       span.ptr = handle.ptr;
       span.marks = span.marks.filter(([offset]) => offset < span.bytes);

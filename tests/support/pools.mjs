@@ -6,6 +6,8 @@ export const KIB = 2 ** 10;
 export const MIB = 2 ** 20;
 export const GIB = 2 ** 30;
 export const PAGE = 64 * KIB;
+/** Where the heap starts in a memory that the pool creates. */
+export const HEAP_BASE = 8 * MIB;
 
 export const HAS_MEMORY64 = (() => {
   try {

@@ -129,10 +129,11 @@ export class Shadow {
     }
   }
 
-  #checkCache({ handle, holds: [, ...pages], length }) {
-    const rows = pages.flatMap(({ spans }) => spans).slice(0, length);
-    assert.equal(handle.length, rows.length);
-    rows.forEach(({ ptr }, index) => assert.equal(handle.row(index).byteOffset, ptr));
+  #checkCache({ handle, holds: [, ...pages], length, firstRow }) {
+    const rows = pages.flatMap(({ spans }) => spans).slice(0, length - firstRow);
+    assert.deepEqual([handle.firstRow, handle.length], [firstRow, firstRow + rows.length]);
+    fails("INVALID_ARGUMENT", () => handle.row(firstRow - 1));
+    rows.forEach(({ ptr }, index) => assert.equal(handle.row(firstRow + index).byteOffset, ptr));
     assert.deepEqual(
       Array.from(handle.pageTable.data, Number),
       pages.map(({ spans }) => spans[0].ptr),

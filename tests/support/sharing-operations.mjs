@@ -13,22 +13,25 @@ function addPage(p, owner, bytes) {
   return Object.assign(p.addBlock("page", owner, bytes), { count: 0 });
 }
 
-function tableBytesOf({ pageTable }) {
-  return Math.max(2 ** Math.ceil(Math.log2(pageTable.byteLength)), 64);
+/** `staleCount` entries at the table's start are of pages that were dropped. */
+function tableBytesOf({ pageTable }, staleCount = 0) {
+  const count = pageTable.shape[0] + Math.min(staleCount, pageTable.shape[0]);
+  return Math.max(2 ** Math.ceil(Math.log2(count * pageTable.data.BYTES_PER_ELEMENT)), 64);
 }
 
 /** A cache holds its table, and then its pages. A page has a span for each row. */
 function addCache(p, owner, handle, pages) {
   if (handle === undefined) return;
   const holds = [addPage(p, owner, tableBytesOf(handle)), ...pages];
-  addHolder(p, "cache", owner, handle, holds).length = handle.length;
+  const { length, firstRow } = handle;
+  Object.assign(addHolder(p, "cache", owner, handle, holds), { length, firstRow, staleCount: 0 });
 }
 
 function addRows(p, cache, first) {
   const { handle, holds, owner } = cache;
   const { rowsPerPage, rowBytes } = handle;
   for (let row = first; row < cache.length; row++) {
-    const page = (holds[1 + Math.floor(row / rowsPerPage)] ??= addPage(
+    const page = (holds[1 + Math.floor((row - cache.firstRow) / rowsPerPage)] ??= addPage(
       p,
       owner,
       rowsPerPage * rowBytes,
@@ -76,8 +79,12 @@ export const SHARING_OPERATIONS = {
     if (first === undefined) return;
     assert.equal(first, length);
     cache.length += count;
-    if (tableBytesOf(handle) > holds[0].bytes)
-      holds[0] = addPage(p, cache.owner, tableBytesOf(handle));
+    for (let row = first; row < cache.length; row++) assert.ok(!handle.row(row).some(Boolean));
+    const { byteLength, data } = handle.pageTable;
+    const tableBytes = tableBytesOf(handle, cache.staleCount);
+    if (byteLength + cache.staleCount * data.BYTES_PER_ELEMENT > holds[0].bytes)
+      cache.staleCount = 0;
+    if (tableBytes > holds[0].bytes) holds[0] = addPage(p, cache.owner, tableBytes);
     const isShared = p.holdersOf(holds.at(-1)).length > 1;
     const copied = isShared ? length % handle.rowsPerPage : 0;
     for (const [slot, { marks }] of copied ? holds.pop().spans.slice(0, copied).entries() : []) {
@@ -88,8 +95,21 @@ export const SHARING_OPERATIONS = {
   truncate(p, { a, b }) {
     const cache = pick(p.live("cache"), a);
     if (!cache || cache.pins > 0) return;
-    cache.handle.truncate((cache.length = b % (cache.length + 1)));
-    cache.holds.length = 1 + Math.ceil(cache.length / cache.handle.rowsPerPage);
+    const kept = b % (cache.length - cache.firstRow + 1);
+    cache.handle.truncate((cache.length = cache.firstRow + kept));
+    cache.holds.length = 1 + Math.ceil(kept / cache.handle.rowsPerPage);
+  },
+  dropBefore(p, { a, b }) {
+    const cache = pick(p.live("cache"), a);
+    if (!cache) return;
+    const { handle, length, firstRow } = cache;
+    const index = length - ((b % 16) % (length + 1));
+    if (cache.pins > 0) return void fails("INVALID_ARGUMENT", () => handle.dropBefore(index));
+    handle.dropBefore(index);
+    const count = Math.floor(Math.max(index - firstRow, 0) / handle.rowsPerPage);
+    cache.holds.splice(1, count);
+    cache.firstRow += count * handle.rowsPerPage;
+    cache.staleCount += count;
   },
   pinHolder(p, { a }) {
     const block = pick(p.live("share", "cache"), a);

@@ -207,6 +207,7 @@ impl Model {
 
     pub(super) fn clear_idle(&mut self) {
         self.call(Pool::clear_idle);
+        self.forget_unused_rows();
         let mut left = Runs::default();
         for (run, value) in self.memory().contents.within(0..u64::MAX) {
             // A released member's poison stays in a granule that it shares.
@@ -215,8 +216,7 @@ impl Model {
         }
         for rental in &self.rentals {
             let whole = rental.stretches.iter().filter(|_| {
-                matches!(rental.kind, Kind::Binding | Kind::Region | Kind::Page)
-                    || !rental.guards.is_empty()
+                matches!(rental.kind, Kind::Binding | Kind::Region) || !rental.guards.is_empty()
             });
             for range in whole.chain(rental.data.iter().map(|data| &data.range)) {
                 left.set(range.clone(), 0);
@@ -225,6 +225,7 @@ impl Model {
                 assert!(self.memory().contents.holds(room.free.clone(), 0));
             }
         }
+        self.listed_ranges().for_each(|range| left.set(range, 0));
         assert_eq!(left.within(0..u64::MAX).find(|run| run.1 != 0), None);
     }
 

@@ -308,6 +308,7 @@ impl Model {
             } => self.paged(owner, row, rows_per_page, guard)?,
             Op::Append(which, count) => self.append(which, count)?,
             Op::Truncate(which, dropped) => self.truncate(which, dropped)?,
+            Op::DropBefore(which, kept) => self.drop_before(which, kept)?,
             Op::Fork(which, owner) => self.fork(which, owner)?,
             Op::Retain(which) => self.retain(which)?,
             Op::Release(which) => self.release(which)?,

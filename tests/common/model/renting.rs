@@ -83,7 +83,7 @@ impl Model {
         let shortage = match result {
             Ok(granted) => {
                 assert!(!is_over_budget, "granted past the budget");
-                if stats.high_water_bytes > self.before.0.high_water_bytes {
+                if stats.high_water_bytes > self.before.0.high_water_bytes && !self.has_reserved {
                     assert_eq!(stats.cached_bytes, 0, "the mark rose past cached pages");
                 }
                 return Some(granted);
@@ -289,6 +289,8 @@ impl Model {
         }
         let kept = range.start..range.start + bytes.min(len(&old.range));
         assert!(self.memory().contents.holds(kept, old.tag), "bytes lost");
+        let added = (range.start + len(&old.range)).min(range.end)..range.end;
+        assert!(self.memory().contents.holds(added, 0), "not zeroed");
         let mut rental = self.rentals.remove(index);
         (rental.bytes, rental.stretches, rental.guards) = (bytes, Vec::new(), Vec::new());
         rental.take_block(range.clone(), guarded);

@@ -19,15 +19,23 @@ pub struct Cache {
     rows_per_page: u64,
     guarded: bool,
     length: u64,
+    first_row: u64,
+    /// Entries at the start of the table that are of dropped pages.
+    stale_count: u64,
 }
 
 impl Cache {
     fn page_count(&self) -> u64 {
-        self.length.div_ceil(self.rows_per_page)
+        (self.length - self.first_row).div_ceil(self.rows_per_page)
+    }
+
+    /// Where the row's page is among the holds.
+    fn hold_of(&self, row: u64) -> usize {
+        ((row - self.first_row) / self.rows_per_page) as usize + 1
     }
 
     fn table_bytes(&self) -> u64 {
-        (self.page_count() * ENTRY_BYTES)
+        ((self.page_count() + self.stale_count.min(self.page_count())) * ENTRY_BYTES)
             .next_power_of_two()
             .max(64)
     }
@@ -125,6 +133,8 @@ impl Model {
             rows_per_page: rows_per_page.into(),
             guarded: guard || self.debug,
             length: 0,
+            first_row: 0,
+            stale_count: 0,
         };
         let options = (PagedOptions::default().guard(guard)).rows_per_page(rows_per_page.into());
         let result = self.call(|pool| pool.paged(session, cache.row_bytes, options));
@@ -135,6 +145,10 @@ impl Model {
         let ((index, handle, cache), session) = (self.pick_cache(which)?, self.session(owner));
         let pages = self.rentals[index].holds[1..].to_vec();
         let result = self.call(|pool| pool.fork(handle, session));
+        let cache = Cache {
+            stale_count: 0,
+            ..cache
+        };
         self.admit_cache(cache, session, &pages, result)
     }
 
@@ -188,7 +202,7 @@ impl Model {
             assert!(is_invalid(self.pool.append(handle, count)));
             return None;
         }
-        let cache = Cache {
+        let mut cache = Cache {
             length: old.length + count,
             ..old
         };
@@ -201,7 +215,11 @@ impl Model {
         let page_bytes = old.row_bytes * old.rows_per_page;
         let mut blocks = vec![page_bytes; (cache.page_count() - first_new) as usize];
         let outgrows = cache.table_bytes() > table.bytes;
-        blocks.extend(outgrows.then_some(cache.table_bytes()));
+        let table_bytes = cache.table_bytes();
+        blocks.extend(outgrows.then_some(table_bytes));
+        if (cache.stale_count + cache.page_count()) * ENTRY_BYTES > table.bytes {
+            cache.stale_count = 0;
+        }
         let demand = cache.demand(rental.session?, &blocks);
         let damage = (outgrows && !table.damage_reported).then(|| self.damage_in(&table.guards));
 
@@ -215,13 +233,15 @@ impl Model {
             replaced.extend(self.rentals[index].holds.pop());
         }
         for page in first_new..cache.page_count() {
-            let start = self.row_range(handle, page * cache.rows_per_page).start;
+            let start = self
+                .row_range(handle, cache.first_row + page * cache.rows_per_page)
+                .start;
             let page = self.admit_block(&cache, &demand, start, page_bytes);
             self.rentals[index].holds.push(page);
         }
         if outgrows {
             let start = self.pool.range(handle).unwrap().start;
-            let table = self.admit_block(&cache, &demand, start, cache.table_bytes());
+            let table = self.admit_block(&cache, &demand, start, table_bytes);
             replaced.push(std::mem::replace(&mut self.rentals[index].holds[0], table));
         }
         self.note_peaks();
@@ -231,8 +251,8 @@ impl Model {
             assert!(self.memory().contents.holds(range, tag), "a row was lost");
         }
         for row in first_row..cache.length {
-            let data = self.first_use(None, self.row_range(handle, row), false);
-            let page = self.rentals[index].holds[(row / cache.rows_per_page) as usize + 1];
+            let data = self.first_use(None, self.row_range(handle, row), row >= old.length);
+            let page = self.rentals[index].holds[cache.hold_of(row)];
             let page = self.index_of(page);
             (self.rentals[page].data).truncate((row % cache.rows_per_page) as usize);
             self.rentals[page].data.push(data);
@@ -247,7 +267,10 @@ impl Model {
     pub(super) fn truncate(&mut self, which: Pick, dropped: u8) -> Option<()> {
         let (index, handle, mut cache) = self.pick_cache(which)?;
         assert!(is_invalid(self.pool.truncate(handle, cache.length + 1)));
-        cache.length -= u64::from(dropped) % (cache.length + 1);
+        if cache.first_row > 0 {
+            assert!(is_invalid(self.pool.truncate(handle, cache.first_row - 1)));
+        }
+        cache.length -= u64::from(dropped) % (cache.length - cache.first_row + 1);
         if self.is_pinned(&self.rentals[index]) {
             assert!(is_invalid(self.pool.truncate(handle, cache.length)));
             return None;
@@ -259,17 +282,69 @@ impl Model {
         Some(())
     }
 
+    pub(super) fn drop_before(&mut self, which: Pick, kept: u8) -> Option<()> {
+        let (index, handle, mut cache) = self.pick_cache(which)?;
+        assert!(is_invalid(self.pool.drop_before(handle, cache.length + 1)));
+        let row = cache.length - u64::from(kept % 16) % (cache.length + 1);
+        if self.is_pinned(&self.rentals[index]) {
+            assert!(is_invalid(self.pool.drop_before(handle, row)));
+            return None;
+        }
+        let count = row.saturating_sub(cache.first_row) / cache.rows_per_page;
+        cache.first_row += count * cache.rows_per_page;
+        cache.stale_count += count;
+        self.rentals[index].kind = Kind::Paged(cache);
+        let mut damages = Vec::new();
+        for _ in 0..count {
+            let number = self.rentals[index].holds.remove(1);
+            damages.extend(self.lose_hold(number));
+        }
+        let result = self.call(|pool| pool.drop_before(handle, row));
+        self.settle(result, &damages);
+        Some(())
+    }
+
+    /// Rows that were truncated away, in pages where no other cache has them either.
+    pub(super) fn forget_unused_rows(&mut self) {
+        let used_rows = |holder: &Rental, page| match holder.kind {
+            Kind::Paged(cache) if holder.holds.last() == Some(&page) && cache.length > 0 => {
+                ((cache.length - 1) % cache.rows_per_page) as usize + 1
+            }
+            _ => usize::MAX,
+        };
+        for index in 0..self.rentals.len() {
+            let page = &self.rentals[index];
+            let holders = self.holders_of(page).map(|it| used_rows(it, page.number));
+            if let Some(row_count) = holders.max() {
+                self.rentals[index].data.truncate(row_count);
+            }
+        }
+    }
+
+    /// The entries that the caches' tables list.
+    pub(super) fn listed_ranges(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.rentals.iter().filter_map(|rental| match rental.kind {
+            Kind::Paged(cache) => {
+                let start = self.start_of(*rental.holds.first()?) + cache.stale_count * ENTRY_BYTES;
+                Some(start..start + cache.page_count() * ENTRY_BYTES)
+            }
+            _ => None,
+        })
+    }
+
+    fn start_of(&self, number: u32) -> u64 {
+        let block = &self.rentals[self.index_of(number)];
+        (block.guards.first()).map_or(block.stretches[0].start, |guards| guards.data.start)
+    }
+
     fn row_range(&self, cache: Handle, row: u64) -> std::ops::Range<u64> {
         self.pool.range(self.pool.row(cache, row).unwrap()).unwrap()
     }
 
     /// Every row is where it was written, and the table lists the pages.
     pub(super) fn audit_cache(&self, rental: &Rental, cache: &Cache) {
-        let start_of = |number| {
-            let block = &self.rentals[self.index_of(number)];
-            (block.guards.first()).map_or(block.stretches[0].start, |guards| guards.data.start)
-        };
-        let table = start_of(rental.holds[0]);
+        let start_of = |number| self.start_of(number);
+        let table = start_of(rental.holds[0]) + cache.stale_count * ENTRY_BYTES;
         for (at, &page) in (table..).step_by(8).zip(&rental.holds[1..]) {
             let mut entry = [0; ENTRY_BYTES as usize];
             self.memory().read(at, &mut entry);
@@ -282,8 +357,12 @@ impl Model {
         assert_eq!(self.pool.range(handle), Ok(listed));
         assert_eq!(self.pool.row_count(handle), Ok(cache.length));
         assert!(is_invalid(self.pool.row(handle, cache.length)));
-        for row in 0..cache.length {
-            let page = rental.holds[(row / cache.rows_per_page) as usize + 1];
+        assert_eq!(self.pool.first_row(handle), Ok(cache.first_row));
+        assert!(is_invalid(
+            self.pool.row(handle, cache.first_row.wrapping_sub(1))
+        ));
+        for row in cache.first_row..cache.length {
+            let page = rental.holds[cache.hold_of(row)];
             let (slot, range) = (row % cache.rows_per_page, self.row_range(handle, row));
             assert_eq!(range.start, start_of(page) + slot * cache.row_bytes);
             assert_eq!(len(&range), cache.row_bytes);

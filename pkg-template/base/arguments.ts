@@ -9,13 +9,19 @@ import { describe } from "./text.js";
 export const MAX_LABEL_LENGTH = 1024;
 const MAX_COUNT = 2 ** 32 - 1;
 
-/** Options of any rental. */
+/** The options that a rental takes as its last argument. Unknown ones are refused. */
 export interface RentOptions {
   /** Names the rental in errors and reports. At most 1,024 characters. */
   label?: string | undefined;
   /** A power of two that `ptr` is a multiple of. It is never less than 64. */
   alignment?: number | undefined;
-  /** Surrounds the data with guards, which are checked at release. */
+  /**
+   * Surrounds the data with guards, which are checked at release, reset and resize. Damage is
+   * `GUARD_CORRUPTED`, and is thrown once that call is complete.
+   *
+   * `n` bytes then take `n` rounded up to 512, plus 512 on each side. All of that but the data is
+   * guard, except that a region's item keeps its 32 spare bytes.
+   */
   guard?: boolean | undefined;
 }
 

@@ -3,7 +3,8 @@ import { describe } from "./text.js";
 
 /**
  * The typed array of each element type. Floats of 16 and 8 bits are their bits, in every engine.
- * 4-bit integers are two to a byte, the first in the low half, as in ONNX.
+ * 4-bit integers are two to a byte, the first in the low half, as in ONNX. Rows are not padded, so
+ * their shape `[3, 3]` takes 5 bytes.
  */
 export interface DataOf {
   float32: Float32Array;
@@ -27,6 +28,7 @@ export interface DataOf {
 
 /** An element type, by ONNX Runtime's name. */
 export type DType = keyof DataOf;
+/** At most 64 dimensions, each of which may be 0. `[]` is a scalar. */
 export type Shape = readonly number[];
 export type TypedArray = DataOf[DType];
 

@@ -1,4 +1,19 @@
-/** What went wrong. Programs branch on this; messages are for people. */
+/**
+ * What went wrong. Programs branch on this; messages are for people.
+ *
+ * - `INVALID_ARGUMENT`: among others, a size that is negative, fractional, infinite or no number.
+ * - `OUT_OF_MEMORY`: a well-formed size does not fit the pool, the part of it that is not reserved,
+ *   the session's budget or the region. The message names the largest holders.
+ * - `USE_AFTER_RELEASE`: the handle was released, or its session closed, or its pool was disposed.
+ * - `SESSION_CLOSED`: a call on a closed session.
+ * - `POOL_DISPOSED`: a call on a disposed pool, or on one of its sessions.
+ * - `UNKNOWN_POINTER`: `free` of an address that is not a live `malloc`.
+ * - `GUARD_CORRUPTED`: bytes that nobody may write were written, such as a tensor's guard.
+ * - `PLAN_DOES_NOT_FIT`: the planner found no plan within the capacity.
+ * - `READ_FAILED`: a file is missing, a server answered with an error, or a stream broke off.
+ * - `WORKER_FAILED`: the worker or process of an ONNX model has died, or did not start.
+ * - `UNSUPPORTED`: the engine, or the runtime under an adapter, lacks what is needed.
+ */
 export type ErrorCode =
   | "INVALID_ARGUMENT"
   | "OUT_OF_MEMORY"
@@ -17,7 +32,18 @@ export type ErrorDetails = Partial<Omit<TensorHeapError, keyof Error | "code">> 
   cause?: unknown;
 };
 
-/** Every error that the package throws. The pool goes on working after one. */
+/**
+ * Every error that the package throws. A call that fails changes no live rental, and the pool goes
+ * on working.
+ *
+ * Three kinds of error are not the package's own, and reach you unchanged:
+ *
+ * - What your code throws: a callback of `run`, a resource's `dispose()`, or a getter in an
+ *   argument.
+ * - The `reason` of a signal that aborted.
+ * - The engine's stack overflow, a `RangeError` (in Firefox an `InternalError`). The pool throws it
+ *   before it changes anything, so some calls throw while up to 100 KiB of stack are still left.
+ */
 export class TensorHeapError extends Error {
   readonly code: ErrorCode;
   /** `OUT_OF_MEMORY`: the size that was asked for. */

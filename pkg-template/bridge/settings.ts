@@ -14,22 +14,59 @@ import {
 } from "../base/memories.js";
 import { KERNEL_ROOM_BYTES } from "./trespass.js";
 
+/** The options of {@link createPool}. Most programs need only `maxBytes`. */
 export interface PoolOptions {
-  /** The most heap the pool may hold. By default, all that the memory can address. */
+  /**
+   * The most heap that the pool may hold. Bytes below `heapBase` are not counted, and since blocks
+   * are multiples of 64, a remainder goes unused. By default, and at most, it is all that the
+   * memory can address.
+   *
+   * It also sets the maximum of a memory that the pool creates. Give it on phones, which may refuse
+   * a maximum of 4 GiB.
+   */
   maxBytes?: number | undefined;
   /** Heap to take at once, so that nothing grows until it is used up. */
   initialBytes?: number | undefined;
   /** Create a memory that workers can share. */
   shared?: boolean | undefined;
-  /** Create a 64-bit memory, of up to 16 GiB. */
+  /**
+   * Create a 64-bit memory, of up to 16 GiB. `ptr` is still a number. It needs Node 24 or later,
+   * Chromium or Firefox, and is `UNSUPPORTED` elsewhere.
+   */
   memory64?: boolean | undefined;
-  /** Use this memory. Without `heapBase`, the pool takes only pages that it grows itself. */
+  /**
+   * Use this memory. Without `heapBase`, the pool takes only pages that it grows itself, so it can
+   * share the memory with others that do the same. Emscripten's allocator does not: give its memory
+   * with `heapBase` and `heapEnd`.
+   */
   memory?: WebAssembly.Memory | undefined;
-  /** The bytes from here to the memory's present end are the pool's; those below never are. */
+  /**
+   * The bytes from here to the memory's present end are the pool's; those below never are.
+   *
+   * A memory that the pool creates covers this address. There the default is 8 MiB, which leaves
+   * room for the stack and data of an ordinary compiled kernel. Those pages are not resident unless
+   * a kernel uses them. {@link instantiate} finds the right value for a kernel of any size.
+   */
   heapBase?: number | undefined;
   /** With `heapBase`, a fixed range. The pool then never grows the memory. */
   heapEnd?: number | undefined;
-  /** Move tensors rather than raise the high-water mark. `ptr` may then change at any rental. */
+  /**
+   * Keeps the heap small when released tensors leave holes that no later request fits. Rather than
+   * raise the high-water mark past 1.005 times the used bytes, the pool slides the cheapest run of
+   * tensors that it finds together. It cannot be used with `shared` or `memory`.
+   *
+   * The pool must earn this work: over its life it moves at most one byte for each byte that was
+   * rented, and a `resize` counts only what it adds. When a slide would cost more, the memory grows
+   * instead. The exceptions are {@link Pool.compact}, and a pool that cannot grow, which slides
+   * whatever it must before it reports `OUT_OF_MEMORY`.
+   *
+   * **`ptr` and `data` may then change at any rental.** After a move the pool detaches old typed
+   * arrays, so that a stale one cannot alias another tensor. That does not work once you have
+   * called `memory.toResizableBuffer()`.
+   *
+   * These never move, and the holes between them stay: pinned tensors, tensors aligned to more than
+   * 64, `malloc` addresses, workspaces, regions, groups, bindings and paged caches.
+   */
   compact?: boolean | undefined;
   /** Record call sites, guard every rental, and poison released bytes. */
   debug?: boolean | undefined;

@@ -9,22 +9,32 @@ export type RentalKind =
 
 /** A pool's accounts. `usedBytes + cachedBytes + mappedBytes + freeBytes` is always `capacityBytes`. */
 export interface PoolStats {
-  /** Bytes rented now, as requested. */
+  /**
+   * Bytes rented now, as requested. A workspace counts its whole pages, and a block that only a pin
+   * holds still counts.
+   */
   liveBytes: number;
+  /** The most that `liveBytes` has been. */
   peakLiveBytes: number;
   /** Rentals now. A region or binding counts once. */
   liveCount: number;
-  /** Bytes rented now, with padding and guards. */
+  /** Bytes rented now, with padding and guards. Budgets are charged these. */
   usedBytes: number;
-  /** Released workspace pages, kept for the next workspace. */
+  /** Released workspaces and page tables, kept for the next one of their size. */
   cachedBytes: number;
+  /** The holes. Room that is reserved and not yet rented counts as free. */
   freeBytes: number;
+  /** All the heap that the pool has taken from its memory. */
   capacityBytes: number;
+  /** The largest hole. */
   largestFreeBytes: number;
-  /** Heap that was ever handed out: what can have become resident. */
+  /**
+   * Heap that was ever handed out, with the gaps left for alignment: what can have become resident.
+   */
   highWaterBytes: number;
   /** Open sessions, not counting `root`. */
   sessionCount: number;
+  /** How often the pool grew its memory. */
   growCount: number;
   /** Bytes that were copied to join holes. */
   movedBytes: number;

@@ -98,7 +98,12 @@ export function rentPaged<D extends DType>(
   return new PagedCache(lease, { type, shape, bytes, perPage }, 0, 0);
 }
 
-/** A list of equal rows that grows by whole pages, such as a conversation's keys and values. */
+/**
+ * A list of equal rows that grows by whole pages, such as a conversation's keys and values.
+ *
+ * Each page starts at a multiple of 64, and its rows follow each other without padding. Pages never
+ * move, even in a pool that compacts. Only `pageTable` and the methods throw on a dead cache.
+ */
 export class PagedCache<D extends DType = DType> extends Handle {
   readonly #rows: Rows;
   #length: number;

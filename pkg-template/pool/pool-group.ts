@@ -7,7 +7,10 @@ import type { PoolStats } from "../formats/snapshot.js";
 import { describe, formatBytes } from "../base/text.js";
 import { Pool } from "./pool.js";
 
-/** Pools that are made as they are asked for, each with these options. */
+/**
+ * Pools that are made as they are asked for, each with these options and a memory of its own.
+ * Chromium allows a page 125 memories, and one more is `OUT_OF_MEMORY`.
+ */
 export function createPoolGroup(options?: PoolOptions): PoolGroup {
   const settings = checkedSettings(options);
   if (settings.memory && settings.heapBase !== undefined) {

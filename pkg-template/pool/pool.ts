@@ -17,12 +17,28 @@ import { run } from "./run.js";
 import type { Session, SessionOptions } from "./session.js";
 import { checkedTerms, openSession, sessionOf, warnIfForgotten } from "./sessions.js";
 
-/** A new pool. It needs no initialisation, and is collected if it is forgotten. */
+/**
+ * A new pool. It needs no initialisation, and is collected with its memory if it is forgotten.
+ *
+ * A first program needs few names beside this one: {@link Pool.run} for a request,
+ * {@link Session.empty}, {@link Session.zeros} or {@link Session.from} for its tensors, and
+ * {@link Tensor.data} or {@link Tensor.ptr} for their bytes.
+ */
 export function createPool(options?: PoolOptions): Pool {
   return new Pool(checkedSettings(options));
 }
 
-/** One heap in a `WebAssembly.Memory`, rented out in 64-byte-aligned blocks. */
+/**
+ * One heap in a `WebAssembly.Memory`, rented out in 64-byte-aligned blocks.
+ *
+ * Pools, sessions and all handles have `Symbol.dispose`, which does nothing on a dead one. In an
+ * engine without that symbol, such as Safari's, the method has the key
+ * `Symbol.for("Symbol.dispose")`, which compiled `using` declarations look for. If you load a
+ * polyfill of the symbol, load it before tensorheap.
+ *
+ * All of them have private fields, so they do not work behind a `Proxy`. In Vue, wrap them in
+ * `markRaw`.
+ */
 export class Pool {
   readonly #core: Core;
   readonly #root: Session;
@@ -34,7 +50,12 @@ export class Pool {
     this.#root = sessionOf(this.#core.root);
   }
 
-  /** For kernels to import. */
+  /**
+   * For kernels to import.
+   *
+   * If you wrap its `grow`, the wrapper runs in the middle of a rental. A call of this pool from
+   * there is `INVALID_ARGUMENT`, and changes nothing.
+   */
   get memory(): WebAssembly.Memory {
     return this.#usable.host.memory;
   }
@@ -56,8 +77,11 @@ export class Pool {
   }
 
   /**
-   * A new session, as soon as `reserveBytes` can be set aside for it: first come, first served. It
-   * may rent more than that, from the room that nobody has reserved.
+   * A new session, as soon as `reserveBytes` can be set aside for it. No other session can take
+   * that room until it closes. It may rent more than that, from the room that nobody has reserved.
+   *
+   * It waits in one queue with {@link Session.acquire}. What could not fit an empty pool is
+   * `OUT_OF_MEMORY` at once.
    */
   admit(options: AdmitOptions): Promise<Session> {
     return admit(this.#core, options, this.#core.site(this.admit));
@@ -70,8 +94,13 @@ export class Pool {
   }
 
   /**
-   * Calls back with a new session, closed when the callback ends or its promise settles. If the
-   * signal aborts first, the session closes then, and the outcome is the signal's reason.
+   * Calls back with a new session, which is closed when the callback returns or throws, or when its
+   * promise settles. If the signal aborts first, the session closes then, and the outcome is the
+   * signal's reason.
+   *
+   * If the callback returns a tensor or cache that closing frees, or a typed array over one, `run`
+   * throws `USE_AFTER_RELEASE`. It looks four levels into arrays and objects, at up to 10,000
+   * values. Return `tensor.copy()` or `tensor.moveTo(pool.root)`.
    */
   run<T>(callback: (session: Session) => PromiseLike<T>, options?: SessionOptions): Promise<T>;
   run<T>(callback: (session: Session) => T, options?: SessionOptions): T;
@@ -81,7 +110,10 @@ export class Pool {
     return run(this.#core, checkedTerms(options), this.#core.site(this.run), callback);
   }
 
-  /** Releases what `malloc` gave, and ignores 0. A stale address that was reused goes unnoticed. */
+  /**
+   * Releases what `malloc` gave. 0 is ignored, and any other address is `UNKNOWN_POINTER`. A stale
+   * address that has been handed out again cannot be detected.
+   */
   free(ptr: number): void {
     const core = this.#core;
     const isGranule = isUint32(ptr) && (ptr & (GRANULE_BYTES - 1)) === 0;
@@ -115,12 +147,20 @@ export class Pool {
     return startRecording(this.#core, options);
   }
 
-  /** Gives cached workspaces back to the heap, and evicts all mapped bytes that are not pinned. */
+  /**
+   * Gives cached workspaces back to the heap, and evicts all mapped bytes that are not pinned. The
+   * pool does both by itself when it needs the room.
+   */
   trim(): void {
     this.#usable.gateway.call((raw) => raw.trim());
   }
 
-  /** Zeroes every byte that was once handed out and holds no tensor's data now. */
+  /**
+   * Zeroes what earlier rentals may have left behind: holes, cached workspaces, padding, the unused
+   * rows of a paged cache, and the room between a region's two ends. It stays below the high-water
+   * mark. Padding between the live items of a region or binding is left as it is, so reset or
+   * release those first.
+   */
   clearIdle(): void {
     this.#usable.gateway.call((raw) => raw.clearIdle());
   }
@@ -131,7 +171,13 @@ export class Pool {
     core.gateway.change(core.root, (raw) => raw.compact());
   }
 
-  /** Closes every session and drops the memory. It always completes; a second call does nothing. */
+  /**
+   * Closes every session and drops the memory, which can then be collected even while dead handles
+   * remain. It always completes; a second call does nothing.
+   *
+   * A borrowed `memory` does not get its pages back, since wasm cannot shrink it. A later pool
+   * grows new pages, unless you give it the old range with `heapBase`.
+   */
   dispose(): void {
     closeAll(this.#core, this.#core.site(this.dispose));
   }

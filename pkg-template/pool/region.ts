@@ -21,7 +21,13 @@ function newRound(lease: Lease): DynamicItem {
   return new DynamicItem(lease, undefined, scope);
 }
 
-/** A bump area. An item takes its size plus 32 bytes, rounded up to 512, and is 512-aligned. */
+/**
+ * One block, from whose two ends tensors are cut in order. When the ends would cross, that is
+ * `OUT_OF_MEMORY`.
+ *
+ * An item of `n` bytes takes `n + 32` rounded up to 512, at a multiple of 512: 0 and 480 take 512,
+ * and 481 takes 1024. A vector kernel may therefore run over by 32 bytes.
+ */
 export class Region extends Container {
   #round: DynamicItem;
 
@@ -58,7 +64,13 @@ export class Region extends Container {
     return this.#item(false, type, dims ?? [length], options, this.site(this.dynamic));
   }
 
-  /** Ends the dynamic items and keeps the static ones. */
+  /**
+   * Ends the dynamic items and keeps the static ones, in constant time plus the checking of guards.
+   *
+   * A pinned item keeps its bytes, so the reset frees only the space above the highest pinned item.
+   * The rest stays out of use until no dynamic item is pinned at all. If each step pins an item
+   * before the previous step's pin has ended, the region therefore fills up.
+   */
   resetDynamic(): void {
     const site = this.site(this.resetDynamic);
     const { owner, id } = this.liveLease();

@@ -73,7 +73,7 @@ export interface SessionStats {
 }
 
 export interface AcquireOptions extends RentOptions {
-  /** Ends the wait, with the signal's reason. */
+  /** Ends the wait, with its reason. It may be another frame's, and many requests may share it. */
   signal?: AbortSignal | undefined;
 }
 
@@ -89,7 +89,13 @@ function workspaceTensor(lease: Lease | undefined, bytes: number): Tensor<"uint8
   return new Tensor(lease && new Whole(lease), UINT8, undefined, length);
 }
 
-/** An owner of rentals. Closing it releases them all. */
+/**
+ * An owner of rentals. Closing it releases them all.
+ *
+ * Most programs need only {@link empty}, {@link zeros} and {@link from}. For a model's weights use
+ * {@link map}, and for a cache that grows, {@link paged}. The other kinds of rental serve those who
+ * write a runtime.
+ */
 export class Session implements AnySession {
   readonly #owner: Owner;
 
@@ -122,7 +128,7 @@ export class Session implements AnySession {
     return owner.core.gateway.call((raw) => raw.sessionStats(owner.slot) as SessionStats);
   }
 
-  /** An uninitialised tensor. */
+  /** An uninitialised tensor: it holds whatever an earlier rental left there. */
   empty<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
     const owner = this.#owner;
     const type = elementType(dtype);
@@ -137,7 +143,10 @@ export class Session implements AnySession {
     return new Tensor(new Whole(lease), type, dims, length);
   }
 
-  /** A tensor of zeros. */
+  /**
+   * A tensor of zeros. Pages that it grows are not written, so they are not resident until you use
+   * them.
+   */
   zeros<D extends DType>(dtype: D, shape: Shape, options?: RentOptions): Tensor<D> {
     const [type, dims, wishes] = [elementType(dtype), checkedShape(shape), checkedWishes(options)];
     const length = elementCount(dims);
@@ -148,14 +157,18 @@ export class Session implements AnySession {
   }
 
   /**
-   * A copy of a typed array, which may be a view of this pool, or of a buffer. With no shape it is a
-   * vector. With `dtype`, the bytes are taken as that type.
+   * A copy of the bytes of a typed array or a buffer, taken as `options.dtype`. No value is
+   * converted.
    */
   from<D extends DType>(
     source: Source | ArrayBufferLike,
     shape: Shape | undefined,
     options: FromOptions<D>,
   ): Tensor<D>;
+  /**
+   * A copy of a typed array, which may be a view of this pool. A buffer gives `uint8`. With no
+   * shape it is a vector.
+   */
   from<S extends Source | ArrayBufferLike>(
     source: S,
     shape?: Shape,
@@ -165,7 +178,10 @@ export class Session implements AnySession {
     return rentCopy(this.#owner, source, shape, options, this.#site(this.from));
   }
 
-  /** Scratch space of whole 4096-byte pages, one at least, which are cached when released. */
+  /**
+   * Uninitialised scratch space of whole 4096-byte pages, one at least. Released pages are cached
+   * for the next workspace, and go back to the heap before the high-water mark rises.
+   */
   workspace(bytes: number, options?: RentOptions): Tensor<"uint8"> {
     const owner = this.#owner;
     const label = options === undefined ? undefined : labelAlone(options);
@@ -176,7 +192,10 @@ export class Session implements AnySession {
     return workspaceTensor(this.#rentBytes(Kind.Workspace, bytes, options, this.workspace), bytes);
   }
 
-  /** A bare address, unique and never 0, for `pool.free`. It never moves. */
+  /**
+   * A bare address of uninitialised bytes, unique and never 0, for {@link Pool.free}. It never
+   * moves.
+   */
   malloc(bytes: number, options?: RentOptions): number {
     const owner = this.#owner;
     if (options === undefined && isUint32(bytes) && !owner.closed) {
@@ -186,7 +205,11 @@ export class Session implements AnySession {
     return addressOf(this.#rentBytes(Kind.Malloc, bytes, options, this.malloc));
   }
 
-  /** Uninitialised tensors, in order in one run of memory. They are released one by one. */
+  /**
+   * Uninitialised tensors, in order in one run of memory, each 64-byte aligned unless they are
+   * `packed`. They are released one by one. `guard` puts guards between the members, even packed
+   * ones, whereas the pool's `debug` keeps the layout.
+   */
   contiguous<const Members extends readonly Member[]>(
     members: Members,
     options?: GroupOptions,
@@ -232,8 +255,33 @@ export class Session implements AnySession {
     return tensor[SHARE](this.#owner, this.#site(this.share));
   }
 
-  /** `bind(plan)` or `workspace(bytes)`, as soon as there is room: first come, first served. */
+  /**
+   * `bind(plan)`, as soon as there is room. Synchronous rentals do not wait their turn.
+   *
+   * Requests are served in order, in a microtask after the release that makes room, and in one
+   * queue with {@link Pool.admit}. One that its session's reservation covers goes first. One may
+   * also pass a waiting `admit`, since that waits for running sessions to finish, but only until
+   * the room that it lacks is held by those who passed it. In a heap of thousands of blocks, a
+   * search for scattered room that keeps failing is put off, by about a millisecond for each
+   * thousand.
+   *
+   * It rejects when its session closes, its pool is disposed or its signal aborts. It is
+   * `OUT_OF_MEMORY` in two cases:
+   *
+   * - It would not fit even an emptied pool, or exceeds what is left of its session's budget. It is
+   *   then refused at once, whoever waits before it.
+   * - Every session that holds a grant, or was admitted, is itself waiting. The newest of those is
+   *   refused.
+   *
+   * The second rule prevents deadlocks, and errs toward refusing. It applies even when only one
+   * session holds a grant, and even if the room that it wants is a synchronous rental that is about
+   * to end. So acquire once for each request, or reserve all that it needs with `admit`.
+   *
+   * A session that holds no grant waits without end for room that synchronous rentals hold, such as
+   * weights, since the pool cannot know that they will stay. Pass a `signal` to bound the wait.
+   */
   acquire(plan: Plan, options?: AcquireOptions): Promise<Binding>;
+  /** `workspace(bytes)`, as soon as there is room, by the same rules. */
   acquire(bytes: number, options?: AcquireOptions): Promise<Tensor<"uint8">>;
   acquire(planOrBytes: Plan | number, options?: AcquireOptions): Promise<Binding | Tensor<"uint8">>;
   async acquire(
@@ -261,7 +309,10 @@ export class Session implements AnySession {
     return layout ? new Binding(lease, layout) : workspaceTensor(lease, bytes);
   }
 
-  /** Adopts a resource, to dispose of it at `close()`. A closed session does so now, and throws. */
+  /**
+   * Adopts anything with `dispose()` or `Symbol.dispose`, to dispose of it at `close()`, and
+   * returns it. A closed session disposes of it now, and throws.
+   */
   use<R extends Resource>(resource: R): R {
     const owner = this.#owner;
     const dispose = disposerOf(resource);
@@ -286,8 +337,9 @@ export class Session implements AnySession {
   }
 
   /**
-   * Disposes of adopted resources, newest first, then releases all that the session owns. It always
-   * completes, and then throws the first error. A second call does nothing.
+   * Disposes of adopted resources, newest first, then releases all that the session owns, whatever
+   * the counts. It always completes, and then throws the first error; in {@link Pool.run}, the
+   * callback's error wins. A second call does nothing.
    */
   close(): void {
     const owner = this.#owner;

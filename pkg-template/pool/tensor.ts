@@ -46,7 +46,15 @@ export const RENT_QUICKLY = Symbol("rent quickly");
 /** @internal */
 export const RENT_ITEM_QUICKLY = Symbol("rent item quickly");
 
-/** Typed, shaped bytes in a pool's memory. */
+/**
+ * Typed, shaped bytes in a pool's memory.
+ *
+ * `dtype`, `shape`, `byteLength`, `label` and `released` never throw. On a dead handle all else
+ * throws `USE_AFTER_RELEASE`, however often its address has been reused.
+ *
+ * A tensor of a region or binding is borrowed from it. Counting, `moveTo` and `resize` are then
+ * `INVALID_ARGUMENT`: move or release the container instead.
+ */
 export class Tensor<D extends DType = DType> {
   // Most tensors are only rented, read and released. Such a *plain* one has no `Tenure` until it
   // needs one. All are of this one class, so that the hot paths see one shape of object. Nor are
@@ -124,8 +132,18 @@ export class Tensor<D extends DType = DType> {
   }
 
   /**
-   * The elements, not a copy. **Read this again after every rental:** growth and compaction detach
-   * a typed array that was kept, and it then drops writes silently.
+   * The elements, not a copy. **Rent everything first, and then read this.**
+   *
+   * A rental may grow the memory, and growth detaches every typed array over it. A detached array
+   * has length 0, reads `undefined` and drops writes without an error. This getter is right on
+   * every read; an array that was kept is not. The memory grows or moves only at rentals, `resize`,
+   * `append`, `admit`, `compact()` and the pin of a mapped tensor, or when a kernel allocates.
+   *
+   * ```js
+   * const kept = tensor.data;
+   * session.workspace(2 ** 24); // grows the memory
+   * kept.length; // 0, though tensor.data is right
+   * ```
    */
   get data(): DataOf[D] {
     if (!this.#isPlainAndLive()) this.#checkLive();
@@ -145,20 +163,22 @@ export class Tensor<D extends DType = DType> {
   }
 
   /**
-   * Fills the tensor from a source of exactly `byteLength` bytes, a chunk at a time. Others may rent
-   * meanwhile. Nothing is written once the tensor is released or its session has closed.
+   * Fills the tensor from a stream, `Blob`, `Response` or bytes of exactly `byteLength` bytes, a
+   * chunk at a time. Others may rent meanwhile. When the tensor dies, even a stalled read ends with
+   * `USE_AFTER_RELEASE`, and nothing more is written.
    */
   async readFrom(source: DataSource, options?: ReadOptions): Promise<this> {
     await readInto(this, this.#held().lease, source, options);
     return this;
   }
 
-  /** The references to this tensor's block, those of its views included. */
+  /** The references to this tensor's block, those of its views included. It starts at 1. */
   get refCount(): number {
     this.#checkLive();
     return this.#held().refCount();
   }
 
+  /** Adds references, each of which needs a `release`. */
   retain(count = 1): this {
     const isPlain = count === 1 && this.#isPlainAndLive();
     if (isPlain && quick.quickRetain(this.#owner.core.address, this.#plainId)) return this;
@@ -167,7 +187,12 @@ export class Tensor<D extends DType = DType> {
     return this;
   }
 
-  /** Drops references. At 0 the block is freed, and every handle to it dies. */
+  /**
+   * Drops references. At 0 the block is freed, and every handle to it dies.
+   *
+   * A tensor and its views share the count. So after `x.release()`, `x` stays usable for as long as
+   * a view holds the block, and a second `x.release()` would take the view's reference.
+   */
   release(count = 1): void {
     if (count !== 1 || !this.#releasePlain()) this.#release(checkedCount(count), this.release);
   }
@@ -181,7 +206,10 @@ export class Tensor<D extends DType = DType> {
     else lease.owner.core.gateway.change(lease.owner, (raw) => raw.setRefCount(lease.id, count));
   }
 
-  /** Gives the block to another session. This is how a result outlives its request. */
+  /**
+   * Gives the block to another session. This is how a result outlives its request. The whole count
+   * moves with it, so release the block's views too.
+   */
   moveTo(session: AnySession): this {
     const target = ownerOf(session);
     move(this.#counted("moveTo").lease, target, this.byteLength);
@@ -213,7 +241,12 @@ export class Tensor<D extends DType = DType> {
     return view;
   }
 
-  /** Changes the shape, in place where it can, and keeps the leading bytes. `ptr` may change. */
+  /**
+   * Changes the shape. The leading bytes are kept, and those that it adds are zeros. It stays in
+   * place where it can, and otherwise takes the hole below or another place, so `ptr` may change.
+   *
+   * It refuses a view, a member of a group, and a block that is viewed, shared or pinned.
+   */
   resize(shape: Shape): this {
     const dims = checkedShape(shape);
     const length = elementCount(dims);
@@ -236,7 +269,10 @@ export class Tensor<D extends DType = DType> {
     return this;
   }
 
-  /** For bytes that a worker or a pending call still reads: they neither move nor are reused. */
+  /**
+   * For bytes that a worker or a pending call still reads: they neither move nor are reused.
+   * Releasing and closing still kill the handles, but the bytes return only with the last pin.
+   */
   pin(): Pin {
     return this.#held().pin(this.ptr, this.byteLength);
   }

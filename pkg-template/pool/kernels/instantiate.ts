@@ -9,6 +9,16 @@ import { formatBytes } from "../../base/text.js";
 import type { MemoryLimits } from "./limits.js";
 import { compile, refused, start, type Started } from "./module.js";
 
+/**
+ * Those of {@link createPool}, with these differences:
+ *
+ * - `maxBytes` does not count the module's own bytes, and is lowered to what its maximum leaves.
+ * - `shared` and `memory64` are read from the module. One that contradicts it is refused.
+ * - `compact` is allowed, unless the memory is shared or is one that you gave.
+ * - `heapBase` is not needed. One inside the module's pages is refused.
+ * - `memory` is for the module to import. The module writes its data at fixed addresses, so nothing
+ *   else may be using its declared pages.
+ */
 export interface InstantiateOptions extends PoolOptions {
   /** What the module imports, by module and name. Its memory is added for you. */
   imports?: Record<string, object> | undefined;
@@ -22,6 +32,13 @@ export interface Instantiated<Exports> {
 /**
  * Starts a module of kernels, with a pool in the memory that it imports or exports. The pool takes
  * only pages that it grows itself, so it never rents the module's stack, data or allocations.
+ *
+ * A compiled `WebAssembly.Module` does not tell the size of the memory that it imports. It works as
+ * `source` if it exports its memory, or if you also give `memory`.
+ *
+ * A module that is position-independent (`-shared` or `-pie`), has several memories or imports
+ * Emscripten's growth functions is `UNSUPPORTED`. One whose memory is hidden or cannot grow is
+ * `INVALID_ARGUMENT`, as are bytes that do not compile and imports that are missing.
  */
 export async function instantiate<Exports = Record<string, unknown>>(
   source: DataSource | WebAssembly.Module | PromiseLike<DataSource | WebAssembly.Module>,

@@ -4,6 +4,7 @@ import { main } from "../scripts/setup/commands.mjs";
 import { buildPeer } from "./allocators/engines.js";
 import { compile, race, type Contestant, type Field, type PeerExports } from "./allocators/race.js";
 import { spreadSizes } from "./allocators/replays.js";
+import { record } from "./record.js";
 
 /** distilgpt2 keeps a key and a value of 768 floats in each of 6 layers. */
 const [VECTORS, WIDTH] = [12, 768];
@@ -19,7 +20,7 @@ const MIB = 2 ** 20;
 type Cache = (session: Session) => (length: number) => void;
 
 const CACHES: Record<string, Cache> = {
-  "paged, one cache"(session) {
+  paged(session) {
     const cache = session.paged("float32", ROW);
     return () => cache.append();
   },
@@ -44,7 +45,7 @@ const CACHES: Record<string, Cache> = {
 };
 
 /** Each running conversation gains a token a step, and a new one starts when one ends. */
-function converse(start: Cache): object {
+function converse(start: Cache) {
   const waiting = spreadSizes(CONVERSATIONS, MOST_TOKENS - LEAST_TOKENS + 64).map(
     (size) => size - 64 + LEAST_TOKENS,
   );
@@ -80,7 +81,7 @@ function converse(start: Cache): object {
   };
 }
 
-function forkPrompt(): object {
+function forkPrompt() {
   const pool = createPool();
   const prompt = pool.session().paged("float32", ROW);
   prompt.append(PROMPT_TOKENS);
@@ -119,7 +120,6 @@ function timeAppends(): ReturnType<typeof race> {
     "talc, each row released at once": talc(`${eachRow} release(rent(bytes), bytes);`),
     "append, up to 1,024 rows": appending(MOST_TOKENS),
     "append, up to 32,768 rows": appending(32 * MOST_TOKENS),
-    "append, up to 1,048,576 rows": appending(1024 * MOST_TOKENS),
     "append, up to 1,024 rows, with a label and pageTable": appending(
       MOST_TOKENS,
       { label: "keys" },
@@ -141,10 +141,17 @@ await main(async () => {
   });
   console.table(Object.fromEntries(times.map(([name, { ns }]) => [name, figuresOf(ns)])));
   console.table({ [`${FORKS} forks of a prompt of ${PROMPT_TOKENS} tokens`]: forkPrompt() });
-  console.log(
-    `${CONVERSATIONS} conversations of ${LEAST_TOKENS} to ${MOST_TOKENS} tokens, ${AT_ONCE} at once`,
-  );
-  console.table(
-    Object.fromEntries(Object.entries(CACHES).map(([name, cache]) => [name, converse(cache)])),
+  const talks = Object.entries(CACHES).map(([name, cache]) => [name, converse(cache)] as const);
+  console.table(Object.fromEntries(talks));
+  const excess = (name: string) => new Map(talks).get(name)!["high water over that"].toFixed(2);
+  const appendNs = new Map(times).get("append, up to 1,024 rows")!.ns;
+  record(
+    "bench:paged",
+    `## Paged caches
+
+${CONVERSATIONS} conversations, ${AT_ONCE} at once, keep distilgpt2's keys and values. The high-water mark is
+**${excess("paged")}** times the rows in use with paged caches, ${excess("resize for each token")} with a \`resize\` for each token, ${excess("doubling")} with
+doubling, and ${excess("the full length at once")} with the full length at once. Appending and zeroing a row of ${4 * WIDTH} bytes takes ${appendNs.toFixed(0)} ns;
+talc rents and frees one, unzeroed, in ${talcNs.toFixed(0)}.`,
   );
 });

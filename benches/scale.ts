@@ -2,6 +2,7 @@
 //   npm run bench:scale
 import { createPool, type Pool, type Session } from "tensorheap/slim";
 import { startModule } from "../tests/support/bookkeeping.mjs";
+import { record } from "./record.js";
 
 const LIVE_COUNTS = [10_000, 100_000, 1_000_000];
 const PAIRS = 200_000;
@@ -79,4 +80,16 @@ console.table(
       ]),
     ),
   })),
+);
+
+const [few, many] = [figures[0], figures[figures.length - 1]];
+const [fewest, most] = [LIVE_COUNTS[0], LIVE_COUNTS.at(-1)!].map((it) => it.toLocaleString("en"));
+const change = (name: keyof typeof few) => `${few[name].toFixed(0)} to ${many[name].toFixed(0)}`;
+record(
+  "bench:scale",
+  `## Scale
+
+From ${fewest} to ${most} live rentals, a \`free\` and a \`malloc\` go from ${change("recent, ns")} ns among recent
+rentals. At random among all, where the processor's caches miss, they go from ${change("any, ns")} ns.
+Bookkeeping goes from ${change("bookkeeping, bytes")} bytes a rental.`,
 );

@@ -1,9 +1,11 @@
 // Does anything grow with use? Exits with status 1 if so.
 //   npm run bench:soak -- [--sessions N] [--pools N]
+// Only a run of the default size is written to the manual.
 import { setImmediate } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { createPool, plan, type Pool, type Session } from "tensorheap/slim";
 import { startModule } from "../tests/support/bookkeeping.mjs";
+import { record } from "./record.js";
 
 const OPERATIONS_PER_SESSION = 100;
 const OPERATIONS_PER_ROUND = 20;
@@ -69,7 +71,7 @@ async function soak(
   title: string,
   count: number,
   step: (index: number) => Promise<number>,
-): Promise<void> {
+): Promise<string> {
   const rows = [];
   let tensorBytes = 0;
   for (let [stage, index] = [1, 0]; stage <= STAGES; stage++) {
@@ -86,6 +88,9 @@ async function soak(
   console.log(`${title}: ${isFlat ? "flat" : "GROWING"}`);
   console.table(rows);
   if (!isFlat) process.exitCode = 1;
+  const grownKib = (name: keyof typeof last) => Math.round((last[name] - first[name]) / 1024);
+  const sizes = (["tensorBytes", "bookkeepingBytes", "heapBytes"] as const).map(grownKib);
+  return `| ${title} | ${sizes.join(" | ")} |`;
 }
 
 const sessionCount = Number(values.sessions);
@@ -98,17 +103,35 @@ async function nextRequest(index: number): Promise<number> {
   return pool.memory.buffer.byteLength;
 }
 for (let index = 0; index < WARM_UP_SESSIONS; index++) await nextRequest(index);
-await soak(
+const requests = await soak(
   `${sessionCount * OPERATIONS_PER_SESSION} operations in ${sessionCount} sessions`,
   sessionCount,
   (index) => nextRequest(WARM_UP_SESSIONS + index),
 );
 pool.dispose();
 
-await soak(`${values.pools} pools made and disposed`, Number(values.pools), async (index) => {
-  const brief = createPool({ initialBytes: 2 ** 18 });
-  await serve(brief, index % 10, OPERATIONS_PER_ROUND);
-  const { byteLength } = brief.memory.buffer;
-  brief.dispose();
-  return byteLength;
-});
+const pools = await soak(
+  `${values.pools} pools made and disposed`,
+  Number(values.pools),
+  async (index) => {
+    const brief = createPool({ initialBytes: 2 ** 18 });
+    await serve(brief, index % 10, OPERATIONS_PER_ROUND);
+    const { byteLength } = brief.memory.buffer;
+    brief.dispose();
+    return byteLength;
+  },
+);
+
+if (process.argv.length === 2) {
+  record(
+    "bench:soak",
+    `## Soak
+
+Growth in KiB over the last four fifths of a run.
+
+| Run | Tensors | Bookkeeping | JavaScript |
+| --- | --: | --: | --: |
+${requests}
+${pools}`,
+  );
+}

@@ -1,9 +1,11 @@
 // Inputs that tempt an allocator into quadratic work, each at one size and at ten times that.
 //   npm run bench:strain
+import assert from "node:assert/strict";
 import { createPool, type Session, type Tensor } from "tensorheap";
 import { formatBytes } from "../pkg-template/base/text.js";
 import { main } from "../scripts/setup/commands.mjs";
 import { buildPeer } from "./allocators/engines.js";
+import { record } from "./record.js";
 
 const [TENSORS, ROW_BYTES] = [24, 256];
 const PAGE_BYTES = 4096;
@@ -77,6 +79,39 @@ const sharedSignal: Strain = (scale) => async () => {
   return {};
 };
 
+/** A full pool whose holes lie between blocks that cannot move, so that the waiter stays. */
+const hopefulWaiter: Strain = (scale) => {
+  const count = 3000 * scale;
+  const pool = createPool({ maxBytes: count * 128, compact: true });
+  const pairs = Array.from({ length: count }, () => [pool.root.malloc(64), pool.root.malloc(64)]);
+  for (const [ptr] of pairs) pool.free(ptr);
+  return async () => {
+    const waiter = pool.session().acquire(PAGE_BYTES);
+    for (let step = 0; step < count; step++) pool.free(await pool.root.malloc(64));
+    pool.dispose();
+    await waiter.catch(() => {});
+    return {};
+  };
+};
+
+const refusals: Strain = (scale) => async () => {
+  const count = 1000 * scale;
+  const pool = createPool({ maxBytes: count * PAGE_BYTES });
+  const admit = () => pool.admit({ reserveBytes: PAGE_BYTES });
+  for (const session of await Promise.all(Array.from({ length: count }, admit))) {
+    assert.throws(() => session.malloc(2 * PAGE_BYTES), { code: "OUT_OF_MEMORY" });
+  }
+  pool.dispose();
+  return {};
+};
+
+/** These are written to the manual. */
+const RECORDED = {
+  "3,000 rentals beside a waiter": hopefulWaiter,
+  "1,000 sessions refused": refusals,
+  "1,000 sessions deadlocked": deadlock,
+};
+
 const strains = (): Record<string, Strain> => ({
   "24 tensors gain 200 rows by resize": growingTensors((_, tensor, bytes) => {
     tensor.resize([bytes]);
@@ -94,7 +129,7 @@ const strains = (): Record<string, Strain> => ({
       for (let count = 0; count < 1000 * scale; count++) session.empty("uint8", [128]);
     };
   }),
-  "1,000 deadlocked sessions are rejected": deadlock,
+  ...RECORDED,
   "1,000 waiters on one signal are aborted": sharedSignal,
   "24 vectors gain 800 rows in GlobalHeap": growingVectors("global"),
   "24 vectors gain 800 rows in dlmalloc": growingVectors("dlmalloc"),
@@ -113,7 +148,7 @@ async function quickest(strain: Strain, scale: number): Promise<{ ms: number; si
 }
 
 await main(async () => {
-  const rows: Record<string, object> = {};
+  const rows: Record<string, Record<string, number | string>> = {};
   for (const [name, strain] of Object.entries(strains())) {
     const [small, large] = [await quickest(strain, 1), await quickest(strain, 10)];
     const sizes = Object.entries(large.sizes).map(
@@ -127,4 +162,17 @@ await main(async () => {
   }
   console.log(`CPU time, the least of ${PASSES} passes. The sizes are those at 10x.`);
   console.table(rows);
+  const lines = Object.keys(RECORDED).map(
+    (name) => `| ${name} | ${rows[name]["1x, ms"]} | ${rows[name]["10x, ms"]} |`,
+  );
+  record(
+    "bench:strain",
+    `## Strain
+
+CPU time in ms of inputs that invite quadratic work, at one size and ten times that.
+
+| Input | 1x | 10x |
+| --- | --: | --: |
+${lines.join("\n")}`,
+  );
 });

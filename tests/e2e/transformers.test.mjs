@@ -28,12 +28,12 @@ function allAlike([first, ...others]) {
 }
 
 function checkEvents(events) {
-  const file = "onnx/model_quantized.onnx";
-  const size = HUB[`hub/made/encoder@main/${file}`].length;
+  const [name, file] = ["Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"];
+  const size = HUB[`hub/${name}@main/${file}`].length;
   const own = events.filter((event) => event.file === file);
   assert.match(own.map(({ status }) => status).join(" "), /^initiate download( progress)+ done$/);
   const whole = { progress: 100, loaded: size, total: size };
-  assert.deepEqual(own.at(-2), { status: "progress", name: "made/encoder", file, ...whole });
+  assert.deepEqual(own.at(-2), { status: "progress", name, file, ...whole });
   const totals = events.filter(({ status }) => status === "progress_total");
   totals.forEach(({ total, loaded }, index) => {
     assert.ok(total > size && loaded >= (totals[index - 1]?.loaded ?? 0));

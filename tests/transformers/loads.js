@@ -1,6 +1,7 @@
 // How lean loads get on with each other, with plain loads, and with the cache. They run in order.
 import { AutoModel, env, pipeline } from "@huggingface/transformers";
 import { lean, leanStats } from "tensorheap/transformers";
+import { loadExtractor } from "../../examples/onnxruntime/extractor.ts";
 import { failureOf, keptIn } from "../onnxruntime/page-tools.js";
 import * as tools from "./tools.js";
 
@@ -108,10 +109,7 @@ export default {
 
   async progress() {
     const visits = [[], []];
-    for (const events of visits) {
-      const progress_callback = (event) => events.push(event);
-      await embed(leanExtractor("made/encoder", { dtype: "q8", progress_callback }));
-    }
+    for (const events of visits) await embed(loadExtractor((event) => events.push(event)));
     return visits;
   },
 

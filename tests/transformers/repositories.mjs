@@ -122,6 +122,7 @@ const custom = (bytes) => ({ "config.json": { model_type: "custom" }, "onnx/mode
 
 const REPOSITORIES = {
   "made/encoder": BERT,
+  "Xenova/all-MiniLM-L6-v2": BERT,
   // Each of these is first loaded by the test that needs it not to be cached.
   ...Object.fromEntries(["flaky", "shared", "full", "aborted"].map((n) => [`made/${n}`, BERT])),
   // The default model of the task "feature-extraction".

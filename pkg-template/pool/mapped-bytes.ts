@@ -128,12 +128,13 @@ export class MappedBytes {
     }
   }
 
-  /** `wasUsed` is false if the bytes were only read ahead. */
-  unpin(wasUsed: boolean): void {
+  /** `wasUsed` is false if the bytes were only read ahead. `commit` follows unless it is refused. */
+  unpin(wasUsed: boolean, commit?: () => void): void {
     const { owner, id, note } = this.lease;
     const { core } = owner;
     const isIntact =
       core.disposed || core.gateway.change(owner, (raw) => raw.unpinMapped(id, wasUsed));
+    commit?.();
     if (--this.#pinCount === 0) this.#endFilling();
     if (isIntact) return;
     throw new TensorHeapError(
@@ -198,7 +199,6 @@ export class MappedBytes {
     this.checkLive();
     const { owner, id, note } = this.lease;
     const { core } = owner;
-    core.gateway.checkReady();
     const packed = core.gateway.change(owner, (raw) => raw.pinMapped(id), this.byteLength);
     this.ptr = quickPtr(Math.abs(packed));
     if (this.#pinCount++ === 0 && packed < 0) {

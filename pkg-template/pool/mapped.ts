@@ -4,7 +4,6 @@ import {
   checkedShape,
   elementCount,
   elementType,
-  type DataOf,
   type DType,
   type ElementType,
   type Shape,
@@ -19,7 +18,7 @@ import { noteFor } from "../bridge/rentals.js";
 import { MappedBytes } from "./mapped-bytes.js";
 import { Job, Reader } from "./mapped-files.js";
 import { Gathering, type Table } from "./mapped-gather.js";
-import type { Pin } from "./pin.js";
+import { MappedPin } from "./mapped-pin.js";
 import type { ReadOptions } from "./read-from.js";
 import type { Tensor } from "./tensor.js";
 
@@ -31,16 +30,6 @@ export interface MapOptions<D extends DType = DType> {
   shape: Shape;
   /** Names the tensor in errors and reports. At most 1,024 characters. */
   label?: string | undefined;
-}
-
-/** Keeps a mapped tensor's bytes resident and in place until it is released. Only read them. */
-export interface MappedPin<D extends DType = DType> extends Pin {
-  /** The address of the first byte, a multiple of 64. The next pin may have another. */
-  readonly ptr: number;
-  /** The elements, not a copy. Read this again after every rental or pin, as with a tensor. */
-  readonly data: DataOf[D];
-  /** Ends the pin. With `debug`, it throws `GUARD_CORRUPTED` if the bytes were written to. */
-  release(): void;
 }
 
 const BYTES = Symbol("bytes");
@@ -58,6 +47,7 @@ export class MappedTensor<D extends DType = DType> {
   readonly #firstRow: number;
   /** What `rows` gave, by first row and count. */
   #parts: Map<string, MappedTensor<D>> | undefined;
+  #knownTable: Table | undefined;
   #isReleased = false;
 
   /** @internal */
@@ -102,7 +92,7 @@ export class MappedTensor<D extends DType = DType> {
    * a rental it may grow the memory and evict others, so pin all operands before you take `data`.
    */
   pin(): MappedPin<D> {
-    const pin = this.#newPin(true);
+    const pin = new MappedPin<D>(this.#bytes, this.#type, true);
     this[BYTES].pin();
     return pin;
   }
@@ -114,7 +104,7 @@ export class MappedTensor<D extends DType = DType> {
   async load(options?: ReadOptions): Promise<MappedPin<D>> {
     const signal = signalIn(options);
     await this[BYTES].load(signal);
-    return this.#newPin(false);
+    return new MappedPin(this.#bytes, this.#type, false);
   }
 
   /**
@@ -197,13 +187,16 @@ export class MappedTensor<D extends DType = DType> {
   }
 
   #table(): Table {
-    const [bytes, [rowCount, ...rowShape]] = [this[BYTES], this.shape];
+    const bytes = this[BYTES];
+    if (this.#knownTable) return this.#knownTable;
+    const [rowCount, ...rowShape] = this.shape;
     const rowLength = elementCount(rowShape);
     if (rowCount === undefined) throw invalid(`${bytes.name} is a scalar, which has no rows`);
     if (this.#type.isPacked && rowLength % 2 !== 0) {
       throw invalid(`the rows of ${bytes.name} are not whole bytes`);
     }
-    return { bytes, dtype: this.dtype, rowCount, rowBytes: byteLengthOf(this.#type, rowLength) };
+    const rowBytes = byteLengthOf(this.#type, rowLength);
+    return (this.#knownTable = { bytes, dtype: this.dtype, rowCount, rowBytes });
   }
 
   #release(entry: Entry): void {
@@ -215,39 +208,6 @@ export class MappedTensor<D extends DType = DType> {
     this.#isReleased = true;
     this.#parts = undefined;
     if (whole) whole.#parts?.delete(`${this.#firstRow},${this.shape[0]}`);
-  }
-
-  /** A pin that ends before its bytes were looked at has only read them ahead. */
-  #newPin(isUsed: boolean): MappedPin<D> {
-    const [bytes, type, length] = [this.#bytes, this.#type, elementCount(this.shape)];
-    const { core } = bytes.lease.owner;
-    let isReleased = false;
-    const address = (): number => {
-      if (isReleased)
-        throw new TensorHeapError("USE_AFTER_RELEASE", "the pin was already released");
-      isUsed = true;
-      return bytes.ptr;
-    };
-    const end = (): void => {
-      if (isReleased) return;
-      if (!core.disposed) core.gateway.checkReady();
-      isReleased = true;
-      bytes.unpin(isUsed);
-    };
-    return {
-      get ptr() {
-        return address();
-      },
-      get data() {
-        core.checkUsable();
-        return core.host.views.slotFor(core.host, address(), type, length, 0).array as DataOf[D];
-      },
-      release(): void {
-        if (isReleased) address();
-        end();
-      },
-      [Symbol.dispose]: end,
-    };
   }
 }
 

@@ -17,8 +17,8 @@ mod idle;
 mod listing;
 mod mapped;
 mod paged;
-mod reclaim;
 mod queue;
+mod reclaim;
 mod record;
 mod region;
 mod release;
@@ -72,7 +72,7 @@ pub const MAX_SESSIONS: u32 = 1 << 20;
 pub(crate) struct Ledger<M> {
     heap: Heap<Record>,
     sessions: Sessions,
-    /// Whether nothing is watched, reserved or mapped, so that the fast paths apply.
+    /// Whether nothing watches rentals and no room is reserved, so that the fast paths apply.
     plain: bool,
     debug: bool,
     live: Tally,
@@ -178,7 +178,7 @@ impl<M: Memory> Ledger<M> {
         self.plain = !self.debug
             && self.observer.is_none()
             && self.reservations.bytes == 0
-            && self.mappings.is_empty();
+            && !self.mappings.watch_rentals();
     }
 
     fn notify_freed(&self, id: Id) {

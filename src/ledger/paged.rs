@@ -220,7 +220,7 @@ impl<M: Memory> Ledger<M> {
         let is_plain = record.pins == 0
             && !layout.guarded
             && self.observer.is_none()
-            && self.mappings.is_empty();
+            && !self.mappings.watch_rentals();
         let is_listable = cache.spare_rows() == 0
             && cache.list.len() < cache.list.capacity()
             && cache.listed().end < self.len_bytes(cache.table);

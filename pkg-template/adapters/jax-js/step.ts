@@ -1,7 +1,7 @@
 // One kernel or routine, from its submission until it has run. jax-js forgets a kernel once it has
 // submitted it, so one that could not run stays with its outputs, and their next use tries again.
 import type { DType } from "../../base/dtypes.js";
-import type { MappedPin } from "../../pool/mapped.js";
+import type { MappedPin } from "../../pool/mapped-pin.js";
 import { connectedMemory } from "./backend.js";
 import type { LateBuffer, Unfinished } from "./buffer.js";
 import { pickingOf, readPicked } from "./rows.js";

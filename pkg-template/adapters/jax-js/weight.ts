@@ -1,7 +1,8 @@
 // A mapped tensor, as the contents of one of jax-js's buffers.
 import type { DType } from "../../base/dtypes.js";
 import { canReadSync, readRange, readRangeSync } from "../../pool/mapped.js";
-import type { MappedPin, MappedTensor } from "../../pool/mapped.js";
+import type { MappedTensor } from "../../pool/mapped.js";
+import type { MappedPin } from "../../pool/mapped-pin.js";
 import { waitFor, type Work } from "./work.js";
 
 /** Reads that wait at the same time. Each may hold a buffer of the browser's. */

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::MappingId;
+use super::{MappingId, order::Class};
 use crate::{
     Memory,
     blocks::{GRANULE_BYTES, Id, NIL, Need, Node, Side, Window},
@@ -20,8 +20,9 @@ impl<M: Memory> Ledger<M> {
     /// What a window pays for a block, when bytes last used before `due` are overdue.
     pub(super) fn eviction_price(&self, due: u64) -> impl Fn(&Node<Record>) -> Option<u64> {
         move |node| {
-            is_evictable(&node.data)
-                .then(|| u64::from(node.size()) * self.mappings.worth(node.data.mapping(), due))
+            is_evictable(&node.data).then(|| {
+                u64::from(node.size()) * self.mappings.class_of(node.data.mapping(), due).worth()
+            })
         }
     }
 
@@ -37,7 +38,7 @@ impl<M: Memory> Ledger<M> {
         self.unlist_edge(id);
         let mapping = &mut self.mappings.table[id];
         let block = core::mem::replace(&mut mapping.block, NIL);
-        (mapping.is_filled, mapping.is_hot) = (false, false);
+        mapping.is_filled = false;
         self.notify_freed(block);
         self.vacate(block)
     }
@@ -76,9 +77,12 @@ impl<M: Memory> Ledger<M> {
         while u64::from(self.mappings.order(scope).size) > left_bytes / GRANULE_BYTES {
             let mappings = &self.mappings;
             let overdue = mappings.overdue(scope, due).next();
-            let Some(id) = (overdue.or_else(|| mappings.spare(scope).next()))
-                .or_else(|| mappings.oldest(scope).next())
-            else {
+            let Some(id) = (overdue.or_else(|| {
+                Class::SPARE
+                    .iter()
+                    .find_map(|&it| mappings.newest(scope, it).next())
+            }))
+            .or_else(|| mappings.oldest(scope).next()) else {
                 break;
             };
             if overdue.is_some() {
@@ -121,7 +125,8 @@ impl<M: Memory> Ledger<M> {
             next = self.heap.block_beside(block, Side::Above);
             let id = self.heap[block].data.mapping();
             let moved = is_for_rental.then(|| self.relocate(block, &span)).flatten();
-            self.mappings.table[id].was_displaced = is_for_rental && moved.is_none();
+            let count = &mut self.mappings.table[id].displacements;
+            *count = count.saturating_add(u8::from(is_for_rental && moved.is_none()));
             hole = moved.unwrap_or_else(|| self.evict(id));
         }
         hole

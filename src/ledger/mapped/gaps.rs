@@ -23,15 +23,15 @@ use crate::{
     memory::MEMORY_PAGE_BYTES,
 };
 
-/// The ends of gaps that a rental compares, once one of them will do.
-const COMPARED_ENDS: usize = 16;
+/// How many holes, or ends of gaps, a rental compares.
+const COMPARED_ENDS: usize = 8;
 
 /// A gap of more nodes than this counts as larger than any other.
 const MEASURED_NODES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Gaps {
-    is_crowded: bool,
+    pub(super) is_crowded: bool,
     /// Whether the heap has reached its limit, or all that the memory would give.
     is_fully_grown: bool,
     /// Every edge, and some blocks that no longer are.
@@ -41,21 +41,48 @@ pub(super) struct Gaps {
     inner_holes: BinaryHeap<(u32, Id)>,
 }
 
-impl Gaps {
-    /// Less is mapped now, and the memory may have been refused only for a while.
-    pub(super) fn reconsider(&mut self) {
-        (self.is_crowded, self.is_fully_grown) = (false, false);
-    }
-}
-
 impl<M: Memory> Ledger<M> {
+    /// What would be in the heap if nothing were evicted, with `size` granules more.
+    fn demand_bytes(&self, size: u32) -> u64 {
+        self.mappings.wanted_bytes + to_bytes(self.used_size() + size)
+    }
+
     /// Whether rentals must keep to the ends of gaps, with one more of `size` granules.
     pub(in crate::ledger) fn is_crowded(&mut self, size: u32) -> bool {
-        let wanted_bytes = self.mappings.wanted_bytes + to_bytes(self.used_size() + size);
-        let gaps = &mut self.mappings.gaps;
-        gaps.is_crowded |=
-            gaps.is_fully_grown || wanted_bytes > to_bytes(self.heap.max_size()) / 4 * 3;
-        gaps.is_crowded && self.mappings.pinned_size + self.evictable_size() > 0
+        if self.mappings.pinned_size + self.evictable_size() == 0 {
+            return false;
+        }
+        self.review_crowding(size);
+        self.mappings.gaps.is_crowded
+    }
+
+    pub(super) fn review_crowding(&mut self, size: u32) {
+        if self.demand_bytes(size) > to_bytes(self.heap.max_size()) / 4 * 3 {
+            self.become_crowded();
+        }
+    }
+
+    /// Until now rentals have gone anywhere, and made edges that are not listed.
+    fn become_crowded(&mut self) {
+        if core::mem::replace(&mut self.mappings.gaps.is_crowded, true) {
+            return;
+        }
+        self.choose_paths();
+        for id in 0..self.mappings.table.index_limit() {
+            if self.mappings.table[id].block != NIL {
+                self.note_edge(self.mappings.table[id].block);
+            }
+        }
+    }
+
+    /// For when less is mapped than before. The memory too may have refused only for a while.
+    pub(super) fn reconsider_crowding(&mut self) {
+        self.mappings.gaps.is_fully_grown = false;
+        if self.mappings.is_empty() || self.demand_bytes(0) < to_bytes(self.heap.max_size()) / 2 {
+            self.mappings.gaps.is_crowded = false;
+            self.put_back_holes();
+        }
+        self.choose_paths();
     }
 
     /// Grows the free tail to serve `need`, unless that is known to fail. Each refusal by the
@@ -71,6 +98,7 @@ impl<M: Memory> Ledger<M> {
         if core::mem::replace(&mut self.mappings.gaps.is_fully_grown, true) {
             return;
         }
+        self.become_crowded();
         let mut step = self.heap.max_size();
         while self.heap.capacity() < self.heap.max_size() {
             step = step.min(self.heap.max_size() - self.heap.capacity());
@@ -105,19 +133,45 @@ impl<M: Memory> Ledger<M> {
         self.heap.place_at(hole, side, need)
     }
 
-    /// The best fit among the holes at the ends of gaps, or else the free tail.
+    /// Takes a hole between rentals if one of the best few is that, and else one at the end of a
+    /// gap. Otherwise rentals that come and go would creep into the gap, and leave a hole behind.
     pub(in crate::ledger) fn place_at_end_of_gap(&mut self, need: Need) -> Result<Id, NoRoom> {
-        while let Some(hole) = self.heap.best_hole(need) {
-            match self.outer_side(hole) {
-                Some(side) => return self.heap.place_at(hole, side, need),
-                None => self.set_inner_hole_aside(hole)?,
+        let (mut beside_mapped, mut tries) = (None, 0);
+        let mut next = self.heap.best_hole(need);
+        while let Some(hole) = next.filter(|_| tries < COMPARED_ENDS) {
+            next = self.heap.next_hole(hole);
+            let Some(side) = self.outer_side(hole) else {
+                self.set_inner_hole_aside(hole)?;
+                continue;
+            };
+            tries += 1;
+            if !self.heap.can_serve(hole, hole, need) {
+                continue;
             }
+            if side == Side::Below && !self.is_mapped(self.heap.block_beside(hole, Side::Above)) {
+                return self.heap.place_at(hole, self.nearer_end(hole), need);
+            }
+            beside_mapped.get_or_insert((hole, side));
         }
         let is_above_rental = !self.is_mapped(self.heap.block_beside(NIL, Side::Below));
-        match (is_above_rental, self.mappings.gaps.is_fully_grown) {
-            (true, _) if self.grow_tail_for(need) => self.heap.place_at(NIL, Side::Below, need),
-            (false, true) => self.heap.place_at(NIL, Side::Above, need),
-            _ => Err(NoRoom::Heap),
+        let (hole, side) = match beside_mapped {
+            _ if is_above_rental && self.heap.can_serve(NIL, NIL, need) => {
+                (NIL, self.nearer_end(NIL))
+            }
+            Some(place) => place,
+            None if is_above_rental && self.grow_tail_for(need) => (NIL, Side::Below),
+            None if self.mappings.gaps.is_fully_grown => (NIL, Side::Above),
+            None => return Err(NoRoom::Heap),
+        };
+        self.heap.place_at(hole, side, need)
+    }
+
+    /// The end of the heap that the rentals around a hole keep to.
+    fn nearer_end(&self, hole: Id) -> Side {
+        let above_size = self.heap.tail_limits()[0] - self.heap.span(hole, hole).start;
+        match self.mappings.gaps.is_fully_grown && above_size < self.heap.capacity() / 2 {
+            true => Side::Above,
+            false => Side::Below,
         }
     }
 

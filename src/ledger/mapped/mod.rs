@@ -22,7 +22,7 @@ use crate::{
 pub(super) use evict::is_evictable;
 use gaps::Gaps;
 use lists::{Links, List, Thread};
-use order::Order;
+use order::{Class, Order};
 
 pub(crate) type MappingId = u32;
 
@@ -44,12 +44,15 @@ struct Mapping {
     checksum: u64,
     /// The clock at its last pin, or 0.
     last_use: u64,
-    is_hot: bool,
+    /// The pool's count of bytes read, at its last unpin.
+    read_bytes_at_last_use: u64,
+    /// While it is resident. It is never [`Class::Overdue`] or [`Class::Ahead`].
+    class: Class,
     is_ahead: bool,
     /// Whether the present use shows that it is worth keeping.
     is_proven: bool,
-    /// Whether a rental took its last place.
-    was_displaced: bool,
+    /// How often a rental has evicted it since a use last found it resident.
+    displacements: u8,
     is_listed_as_edge: bool,
     links: Links,
 }
@@ -77,10 +80,14 @@ pub(super) struct Mappings {
     read_bytes: u64,
     /// What would be resident if only the sessions' budgets were in the way.
     wanted_bytes: u64,
+    /// The sum of the sessions' `declared_bytes`, over those that have a budget.
+    budgeted_bytes: u64,
     /// Counts pins.
     clock: u64,
     /// The granules that may be slid to join holes.
     slide_credit: u64,
+    /// The granules through which the bytes that do not fit have passed lately.
+    stream: Range<u32>,
     gaps: Gaps,
 }
 
@@ -93,8 +100,10 @@ impl Mappings {
             pinned_size: 0,
             read_bytes: 0,
             wanted_bytes: 0,
+            budgeted_bytes: 0,
             clock: 0,
             slide_credit: 0,
+            stream: 0..0,
             gaps: Gaps::default(),
         }
     }
@@ -102,6 +111,12 @@ impl Mappings {
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.table.len() == 0
+    }
+
+    /// Whether a rental may have to evict, or keep to its place, though a hole would serve it.
+    #[inline(always)]
+    pub(super) fn watch_rentals(&self) -> bool {
+        self.gaps.is_crowded || self.budgeted_bytes > 0
     }
 
     fn tenant(&self, session: SessionId) -> Tenant {
@@ -163,14 +178,19 @@ impl<M: Memory> Ledger<M> {
         let tenant = &mut tenants[session as usize];
         change(&mut tenant.mappings, table, Thread::Family, id);
         // More than a heap can hold makes no difference, and could overflow the sum.
-        let bytes = table[id].bytes.min(to_bytes(MAX_GRANULES));
+        let bytes = table[id].bytes.clamp(1, to_bytes(MAX_GRANULES));
         let budget_bytes = self.sessions.0[session].max_bytes;
         let before = tenant.declared_bytes;
         tenant.declared_bytes = match is_member {
             true => before + bytes,
             false => before - bytes,
         };
-        self.mappings.wanted_bytes += tenant.declared_bytes.min(budget_bytes);
+        let after = tenant.declared_bytes;
+        if budget_bytes < u64::MAX {
+            self.mappings.budgeted_bytes += after;
+            self.mappings.budgeted_bytes -= before;
+        }
+        self.mappings.wanted_bytes += after.min(budget_bytes);
         self.mappings.wanted_bytes -= before.min(budget_bytes);
     }
 
@@ -211,7 +231,7 @@ impl<M: Memory> Ledger<M> {
         mapping.is_live = false;
         let block = mapping.block;
         if mapping.whole.is_none() {
-            self.mappings.gaps.reconsider();
+            self.reconsider_crowding();
         }
         if self.is_mapping_pinned(id) {
             return self.orphan(id);
@@ -225,8 +245,7 @@ impl<M: Memory> Ledger<M> {
     fn forget_mapping(&mut self, id: MappingId) {
         self.mappings.table.remove(id);
         if self.mappings.is_empty() {
-            self.mappings.gaps = Gaps::default();
-            self.choose_paths();
+            self.reconsider_crowding();
         }
     }
 

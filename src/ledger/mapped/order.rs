@@ -3,15 +3,14 @@
 //!
 //! - Bytes are *overdue* to a mapping that has been used twice since they were used once. They go
 //!   first, oldest first. So an idle model makes way, and a skewed load keeps its favourites.
-//! - Bytes are *cold* until a use finds them resident, or they take the place of overdue ones. Cold
-//!   bytes go next, newest first. In a loop nothing is overdue, so whatever does not fit streams
-//!   through one place, and the rest stays.
-//! - Bytes that were read *ahead*, and not used yet, are spared while there are other cold ones.
+//! - Bytes are *hot* once a use has found them resident, or they have taken the place of overdue
+//!   ones. The others go next, newest first. In a loop nothing is overdue, so whatever does not fit
+//!   streams through one place, and the rest stays.
 
 use core::iter::successors;
 
 use super::{
-    MappingId, Mappings,
+    Mapping, MappingId, Mappings,
     lists::{List, Thread},
 };
 use crate::ledger::SessionId;
@@ -19,13 +18,47 @@ use crate::ledger::SessionId;
 /// A use that follows the last within this many pins is part of it, and proves nothing.
 const REPEAT_PINS: u64 = 4;
 
+/// What resident bytes are worth, from the least.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Class {
+    /// Only in relation to some other mapping.
+    Overdue,
+    /// They lie where others are evicted time and again.
+    #[default]
+    Streaming,
+    /// They took free room elsewhere, and may stay if the stream does not need it.
+    Settling,
+    /// They were read ahead, and have not been used yet.
+    Ahead,
+    Hot,
+}
+
+impl Class {
+    /// The classes that have a list.
+    pub(super) const SPARE: [Self; 3] = [Self::Streaming, Self::Settling, Self::Ahead];
+
+    /// The cost of evicting one granule.
+    pub(super) fn worth(self) -> u64 {
+        [1, 1 << 4, 1 << 8, 1 << 11, 1 << 12][self as usize]
+    }
+}
+
+impl Mapping {
+    fn listed_class(&self) -> Class {
+        match self.class {
+            Class::Streaming | Class::Settling if self.is_ahead => Class::Ahead,
+            class => class,
+        }
+    }
+}
+
 /// The bytes that may be evicted: resident, and not pinned.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Order {
     /// All of them, in the order of their unpinning.
     recency: List,
-    /// Those that are not hot: the cold, and those that were read ahead.
-    spare: [List; 2],
+    /// Those of each of [`Class::SPARE`].
+    spare: [List; 3],
     /// In granules.
     pub(super) size: u32,
 }
@@ -51,7 +84,7 @@ impl Mappings {
     /// Enters the mapping in the orders of its pool and its session, or takes it out.
     pub(super) fn set_evictable(&mut self, id: MappingId, size: u32, is_evictable: bool) {
         let mapping = &self.table[id];
-        let (session, is_hot, is_ahead) = (mapping.session, mapping.is_hot, mapping.is_ahead);
+        let (session, class) = (mapping.session, mapping.listed_class());
         let change = if is_evictable {
             List::push
         } else {
@@ -61,8 +94,7 @@ impl Mappings {
         for (order, scope) in [(&mut self.order, None), (own, Some(session))] {
             let [recency, spare] = threads_of(scope);
             change(&mut order.recency, &mut self.table, recency, id);
-            if !is_hot {
-                let list = &mut order.spare[usize::from(is_ahead)];
+            if let Some(list) = order.spare.get_mut(class as usize - 1) {
                 change(list, &mut self.table, spare, id);
             }
             order.size = if is_evictable {
@@ -100,8 +132,11 @@ impl Mappings {
     /// Notes the last unpin. A read ahead and the use that follows it count as one.
     pub(super) fn note_end_of_use(&mut self, id: MappingId, was_used: bool) {
         let mapping = &mut self.table[id];
-        mapping.is_hot |= mapping.is_proven && !(mapping.is_ahead && was_used);
+        if mapping.is_proven && !(mapping.is_ahead && was_used) {
+            mapping.class = Class::Hot;
+        }
         mapping.is_ahead = !was_used;
+        mapping.read_bytes_at_last_use = self.read_bytes;
     }
 
     /// The evictable bytes, oldest first.
@@ -116,20 +151,20 @@ impl Mappings {
         (self.oldest(scope)).take_while(move |&id| self.table[id].last_use < due)
     }
 
-    /// The cold bytes, newest first, and then those that were read ahead, furthest first.
-    pub(super) fn spare(&self, scope: Scope) -> impl Iterator<Item = MappingId> {
-        let [_, spare] = threads_of(scope);
-        (self.order(scope).spare.into_iter())
-            .flat_map(move |list| successors(list.newest(), move |&id| self.table[id].older(spare)))
+    /// The bytes of one of [`Class::SPARE`], newest first.
+    pub(super) fn newest(&self, scope: Scope, class: Class) -> impl Iterator<Item = MappingId> {
+        let ([_, spare], list) = (
+            threads_of(scope),
+            self.order(scope).spare[class as usize - 1],
+        );
+        successors(list.newest(), move |&id| self.table[id].older(spare))
     }
 
-    /// The cost of evicting one granule of the mapping. Overdue bytes cost 1.
-    pub(super) fn worth(&self, id: MappingId, due: u64) -> u64 {
+    /// The class of a resident mapping, when bytes last used before `due` are overdue.
+    pub(super) fn class_of(&self, id: MappingId, due: u64) -> Class {
         match &self.table[id] {
-            mapping if mapping.last_use < due => 1,
-            mapping if mapping.is_hot => 1 << 12,
-            mapping if mapping.is_ahead => 1 << 11,
-            _ => 1 << 4,
+            mapping if mapping.last_use < due => Class::Overdue,
+            mapping => mapping.listed_class(),
         }
     }
 }

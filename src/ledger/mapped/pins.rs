@@ -31,9 +31,11 @@ impl<M: Memory> Ledger<M> {
         } else {
             self.mappings.set_evictable(id, size, false);
             self.mappings.note_use(id, true);
+            self.mappings.table[id].displacements = 0;
         }
         self.heap[block].data.pins = 1;
         self.set_charged(id, true);
+        self.review_crowding(0);
         Ok(block)
     }
 

@@ -13,6 +13,8 @@ fn main() -> Result<()> {
             ("--target", "web") => _ = bindgen.web(true)?,
             ("--omit-default-module-path", "") => _ = bindgen.omit_default_module_path(true),
             ("--remove-producers-section", "") => _ = bindgen.remove_producers_section(true),
+            ("--remove-name-section", "") => _ = bindgen.remove_name_section(true),
+            ("--out-name", name) => _ = bindgen.out_name(name),
             ("--out-dir", folder) => out_dir = Some(folder.to_owned()),
             _ if argument.starts_with("--") => bail!("scripts/glue does not take {argument}"),
             _ => _ = bindgen.input_path(&argument),

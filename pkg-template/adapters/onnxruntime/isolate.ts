@@ -2,6 +2,7 @@
 import { TensorHeapError } from "../../base/errors.js";
 import type { Handle } from "../../io/open-file.js";
 import { absoluteUrl } from "../../io/locations.js";
+import type { Loan } from "./compiled.js";
 import type { Greeting, Isolate, Listener, Reply } from "./protocol.js";
 
 /** Firefox sends no event when a worker's script has an import that cannot be resolved. */
@@ -44,6 +45,18 @@ export function locateOrt(url: string | URL | undefined): string | undefined {
   );
 }
 
+/** The workers that have not been stopped, each with the ORT that it runs. */
+const running = new Map<Worker, string | undefined>();
+
+function arrangeLoan(borrower: Worker, ortUrl: string | undefined): void {
+  const [lender] = [...running].find(([, url]) => url === ortUrl) ?? [];
+  running.set(borrower, ortUrl);
+  if (!lender) return;
+  const { port1, port2 } = new MessageChannel();
+  lender.postMessage({ lendTo: port1 } satisfies Loan, [port1]);
+  borrower.postMessage({ borrowFrom: port2 } satisfies Loan, [port2]);
+}
+
 export function startIsolate(
   ortUrl: string | undefined,
   handles: Handle[],
@@ -56,6 +69,7 @@ export function startIsolate(
     );
   }
   const worker = isBundled() ? startBundled(ortUrl !== undefined) : startUnbundled();
+  arrangeLoan(worker, ortUrl);
   const notLoaded = "its script did not load";
   const timer = setTimeout(onDeath, START_TIMEOUT_MS, notLoaded);
   worker.onmessage = ({ data }: MessageEvent<Greeting | Reply>) => {
@@ -73,6 +87,7 @@ export function startIsolate(
     send: (command, transfer) => worker.postMessage(command, transfer),
     async stop() {
       clearTimeout(timer);
+      running.delete(worker);
       worker.terminate();
     },
   };

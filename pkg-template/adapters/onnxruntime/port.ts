@@ -1,4 +1,5 @@
 /** A worker's end of the line to its model. Node's build has `port.node.ts` in this one's place. */
+import { shareCompiledCode, type Loan } from "./compiled.js";
 import type { Greeting, Reply, Command } from "./protocol.js";
 
 export type Send = (reply: Reply, transfer: ArrayBuffer[]) => void;
@@ -15,7 +16,11 @@ export function openPort(onCommand: (command: Command) => void): Send {
   // Once ORT is bundled into this script, it starts its threads from this script too.
   if (self.name.startsWith("em-pthread")) return () => {};
   const greeted = takeLock().then((greeting) => self.postMessage(greeting));
-  // A load keeps the thread busy, which must not hold up the greeting.
-  self.addEventListener("message", ({ data }) => void greeted.then(() => onCommand(data)));
+  const onLoan = shareCompiledCode();
+  self.addEventListener("message", ({ data }: MessageEvent<Command | Loan>) => {
+    if (!("kind" in data)) return onLoan(data);
+    // A load keeps the thread busy, which must not hold up the greeting.
+    void greeted.then(() => onCommand(data));
+  });
   return (reply, transfer) => self.postMessage(reply, { transfer });
 }

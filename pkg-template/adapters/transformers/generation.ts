@@ -22,7 +22,10 @@ class Decoding extends Session {
   }
 
   protected override async compute(feeds: Tensors): Promise<Tensors> {
-    const [model, keep] = [this.model, this.#keep];
+    const { model } = this;
+    // transformers.js takes the encoder's keys and values once, and drops later ones undisposed.
+    const isDropped = (name: string) => name.includes("encoder") && isKept(feeds[pastOf(name)]);
+    const keep = this.#keep.filter((name) => !isDropped(name));
     const outputs = await (this.#isChunked
       ? runInChunks(model, feeds, keep)
       : model.run(feeds, { keep }));

@@ -1,0 +1,51 @@
+/**
+ * Workers lend each other ORT's compiled code, which only V8 would share by itself. It goes from
+ * worker to worker, since a page that had once held it would keep it until its next collection.
+ */
+
+/** The page's two messages, each with one end of a channel. */
+export type Loan = { readonly lendTo: MessagePort } | { readonly borrowFrom: MessagePort };
+
+interface Compiled {
+  readonly url: string;
+  readonly module: WebAssembly.Module;
+}
+
+/** A lender may be in a long run, or be ended before it answers. */
+const PATIENCE_MS = 1000;
+
+function borrow(port: MessagePort): Promise<Compiled | undefined> {
+  return new Promise<Compiled | undefined>((resolve) => {
+    port.onmessage = ({ data }) => resolve(data);
+    port.onmessageerror = () => resolve(undefined);
+    setTimeout(resolve, PATIENCE_MS);
+  }).finally(() => port.close());
+}
+
+/** Replaces a global, so it is only for a worker of our own. Returns the handler of loans. */
+export function shareCompiledCode(): (loan: Loan) => void {
+  const { instantiateStreaming } = WebAssembly;
+  let borrowed: Promise<Compiled | undefined> | undefined;
+  const own = new Promise<Compiled>((resolve) => {
+    WebAssembly.instantiateStreaming = async (source, imports) => {
+      const [response, lent] = await Promise.all([source, borrowed]);
+      const { url } = response;
+      if (lent?.url !== url) {
+        const made = await instantiateStreaming(response, imports);
+        resolve({ url, module: made.module });
+        return made;
+      }
+      void response.body?.cancel();
+      resolve(lent);
+      return { module: lent.module, instance: await WebAssembly.instantiate(lent.module, imports) };
+    };
+  });
+  return (loan) => {
+    if ("borrowFrom" in loan) borrowed = borrow(loan.borrowFrom);
+    // Where code cannot be sent, the borrower compiles its own.
+    else
+      own
+        .then((compiled) => loan.lendTo.postMessage(compiled))
+        .catch(() => loan.lendTo.postMessage(undefined));
+  };
+}

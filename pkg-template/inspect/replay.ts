@@ -49,6 +49,8 @@ function play(pool: Pool, trace: Trace, observe?: Observer): void {
   }
 }
 
+/** No kernel shares a replay's memory, so its heap starts as low as a heap can. */
+export const HEAP_BASE = 64;
 const WASM32_BYTES = 2 ** 32;
 
 /**
@@ -61,7 +63,7 @@ export function replay(
   newObserver?: () => Observer,
 ): { stats: PoolStats; memory64: boolean } {
   const attempt = (memory64: boolean) => {
-    const pool = createPool({ ...options, memory64 });
+    const pool = createPool({ ...options, memory64, heapBase: HEAP_BASE });
     try {
       play(pool, trace, newObserver?.());
       return { stats: pool.stats(), memory64 };

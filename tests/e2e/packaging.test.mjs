@@ -18,7 +18,7 @@ const tool = (name) => join(ROOT, "node_modules/.bin", name);
 describe("the tarball", () => {
   test("holds the built package, its manual and its licences, and brings no other package", () => {
     const paths = packed.files.map(({ path }) => path);
-    assert.ok(paths.includes("docs/javascript.md"));
+    assert.ok(paths.includes("docs/guide.md"));
     const outside = paths.filter((path) => !/^(pkg|docs)\//.test(path));
     assert.deepEqual(outside.sort(), [
       "LICENSE-APACHE",

@@ -2,7 +2,7 @@ import type { Pool } from "../../pkg-template/api.js";
 import type { PoolStats } from "../../pkg-template/formats/snapshot.js";
 import { missingEvents, STEP, type Trace } from "../../pkg-template/formats/trace.js";
 import { enoughMaxBytes } from "../../pkg-template/inspect/budget.js";
-import { replay, type Held } from "../../pkg-template/inspect/replay.js";
+import { HEAP_BASE, replay, type Held } from "../../pkg-template/inspect/replay.js";
 import { waste } from "../../pkg-template/inspect/waste.js";
 import type { Figure } from "../shared/dom.js";
 import { formatBytes, formatCount, plural } from "../shared/format.js";
@@ -16,9 +16,6 @@ import {
   type Scene,
   type Span,
 } from "./scene.js";
-
-/** Where the heap of a pool with default options starts. */
-const HEAP_BASE = 64;
 
 /** A live rental, and where it has been. */
 interface Stay {

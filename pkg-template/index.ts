@@ -1,10 +1,10 @@
-import base64 from "#wasm-base64";
+import text from "#wasm-text";
 import { plan as planBuffers, planGraph as planOps } from "./plan/index.js";
 import { withInlinedPlanner } from "./bridge/wasm/inlined-planner.js";
 import { startLazilyWith } from "./bridge/wasm/module.js";
-import { fromBase64 } from "./bridge/wasm/ascii.js";
+import { fromText } from "./bridge/wasm/ascii.js";
 
-startLazilyWith(() => fromBase64(base64));
+startLazilyWith(() => fromText(text));
 
 export * from "./api.js";
 

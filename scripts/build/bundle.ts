@@ -2,6 +2,7 @@ import { chmodSync, copyFileSync, existsSync, readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 import { rollup } from "rollup";
+import { toText } from "../../pkg-template/bridge/wasm/ascii.js";
 import { ROOT } from "../setup/commands.mjs";
 import { at, BUILT, ENTRIES, type Entry } from "./layout.js";
 import { writePackageNotices } from "./licences.js";
@@ -16,6 +17,10 @@ const builtWasm: Plugin = {
     bundler.onResolve({ filter: /^#/ }, ({ path }) =>
       path in BUILT ? { path: BUILT[path] } : undefined,
     );
+    bundler.onLoad({ filter: /\.wasm$/ }, ({ path }) => ({
+      contents: toText(readFileSync(path)),
+      loader: "text",
+    }));
     bundler.onLoad({ filter: /build[\\/]wasm[\\/].*\.js$/ }, ({ path }) => ({
       contents: `import { AsciiDecoder as TextDecoder } from "./pkg-template/bridge/wasm/ascii.js";\n${readFileSync(path, "utf8")}`,
       resolveDir: ROOT,
@@ -29,7 +34,6 @@ const COMMON = {
   bundle: true,
   format: "esm",
   target: "es2022",
-  loader: { ".wasm": "base64" },
   inject: ["pkg-template/base/dispose.ts"],
   plugins: [builtWasm],
   metafile: true,

@@ -40,10 +40,10 @@ export const ENTRIES: Entry[] = [
   { name: "transformers", source: "adapters/transformers/index" },
 ];
 
-/** The files of build/wasm, by the names that the source imports. A .wasm is inlined as base64. */
+/** The files of build/wasm, by the names that the source imports. A .wasm is inlined as text. */
 export const BUILT: Record<string, string> = {
   "#glue": at("build/wasm/tensorheap.js"),
-  "#wasm-base64": at("build/wasm/pool.wasm"),
+  "#wasm-text": at("build/wasm/pool.wasm"),
   "#planner-glue": at("build/wasm/planner.js"),
-  "#planner-base64": at("build/wasm/planner.wasm"),
+  "#planner-text": at("build/wasm/planner.wasm"),
 };

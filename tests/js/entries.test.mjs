@@ -27,8 +27,8 @@ async function withRollup(contents) {
   return (await bundle.generate({ format: "iife" })).output[0].code;
 }
 
-/** Each module starts with the same four bytes. */
-const modulesIn = (code) => code.match(/"AGFzbQ/g)?.length ?? 0;
+const INLINED_MODULE = /"[(-~]{50000,}"/g;
+const modulesIn = (code) => code.match(INLINED_MODULE)?.length ?? 0;
 
 function resultOf(code) {
   const globals = { wasm: WASM };
@@ -51,12 +51,9 @@ test("an app that binds plans but makes none is bundled without the planner", as
   }
 });
 
-test("each inlined module is at most 80 KiB gzipped, and the whole one 104", (t) => {
-  const inlined = withEsbuild(`import * as all from ${MAIN}; globalThis.all = all;`);
-  const modules = inlined.match(/AGFzbQ[^"]+/g).map((text) => Buffer.from(text, "base64"));
-  const [first, second, whole] = [...modules, WASM].map((bytes) => gzipSync(bytes).length);
-  t.diagnostic(`inlined: ${first} and ${second} bytes; tensorheap.wasm: ${whole}`);
-  assert.ok(Math.max(first, second) <= 80 * 1024 && whole <= 104 * 1024);
+test("createPool, bundled and gzipped, is at most 125 KiB", () => {
+  const code = withEsbuild(`import { createPool } from ${MAIN}; globalThis.pool = createPool();`);
+  assert.ok(gzipSync(code).length <= 125 * 1024, `${gzipSync(code).length} bytes`);
 });
 
 test("the entries mix: whichever started, init's module serves the planner", () => {
@@ -69,5 +66,5 @@ test("the entries mix: whichever started, init's module serves the planner", () 
   assert.throws(() => run(planWith("slim")), { code: "UNSUPPORTED" });
   // The inlined bytes are spoilt, so only the caller's module can serve.
   const spoilt = withEsbuild(`${imports} slim.init(wasm); ${planWith("main")}`);
-  assert.equal(resultOf(spoilt.replaceAll('"AGFzbQ', '"AAAAAA')), 128);
+  assert.equal(resultOf(spoilt.replaceAll(INLINED_MODULE, '"spoilt"')), 128);
 });

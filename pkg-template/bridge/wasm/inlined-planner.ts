@@ -1,9 +1,9 @@
-import base64 from "#planner-base64";
+import text from "#planner-text";
 import { planLazilyWith } from "./module.js";
-import { fromBase64 } from "./ascii.js";
+import { fromText } from "./ascii.js";
 
 /** Lets the planner start from its inlined module, and returns `entry` as it is. */
 export function withInlinedPlanner<T>(entry: T): T {
-  planLazilyWith(() => fromBase64(base64));
+  planLazilyWith(() => fromText(text));
   return entry;
 }

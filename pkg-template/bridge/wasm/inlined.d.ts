@@ -1,14 +1,14 @@
 // What scripts/build/split-wasm.ts writes, and the bundler inlines.
 
 /** The module without the planner. */
-declare module "#wasm-base64" {
-  const base64: string;
-  export default base64;
+declare module "#wasm-text" {
+  const text: string;
+  export default text;
 }
 
-declare module "#planner-base64" {
-  const base64: string;
-  export default base64;
+declare module "#planner-text" {
+  const text: string;
+  export default text;
 }
 
 declare module "#planner-glue" {

@@ -4,8 +4,9 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { main, ROOT } from "./setup/commands.mjs";
+import { installMeanwhile } from "./setup/meanwhile.mjs";
 import { checkNode } from "./setup/node.mjs";
-import { installPackages } from "./setup/packages.mjs";
+import { installPackages, isInstalled } from "./setup/packages.mjs";
 
 /**
  * @param {string[]} args
@@ -26,6 +27,8 @@ async function runThroughTsx(args) {
 await main(async () => {
   const args = process.argv.slice(2);
   checkNode(process.versions.node);
+  const willBuild = ["--build", "scripts/start.ts"].includes(args[0]);
+  if (willBuild && !isInstalled(ROOT)) installMeanwhile("buildEnv");
   installPackages(ROOT);
   if (args[0] === "--build") {
     args.shift();

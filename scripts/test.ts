@@ -1,5 +1,6 @@
 // Runs the named suites or groups of suites, by default the quick ones.
 import { main, say, Stop } from "./setup/commands.mjs";
+import { installMeanwhile } from "./setup/meanwhile.mjs";
 import { SUITES } from "./test/suites.js";
 
 const ALL = Object.keys(SUITES);
@@ -33,7 +34,9 @@ async function outcomeOf(name: string): Promise<{ verdict: string; notes: string
 await main(async () => {
   const names = process.argv.slice(2);
   const summary: string[] = [];
-  for (const name of new Set(names.length > 0 ? names.flatMap(named) : QUICK)) {
+  const suites = new Set(names.length > 0 ? names.flatMap(named) : QUICK);
+  if ([...suites][0] === "cargo" && suites.has("wasm-node")) installMeanwhile("wasmTestEnv");
+  for (const name of suites) {
     say(`Suite ${name}`);
     const start = performance.now();
     const { verdict, notes } = await outcomeOf(name);

@@ -1,8 +1,7 @@
-// npm run bench:onnxruntime: the lean load beside stock ORT and transformers.js. Linux only.
-import { mkdtempSync, rmSync, symlinkSync } from "node:fs";
-import { cpus, loadavg, tmpdir } from "node:os";
+// npm run bench:onnxruntime: each setting of `weights` beside stock ORT. Linux only.
+import { existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { Command, Option } from "commander";
 import { build } from "esbuild";
@@ -11,23 +10,19 @@ import { at } from "../scripts/build/layout.js";
 import { cacheFolder } from "../scripts/setup/cache.mjs";
 import { serve } from "../tests/support/server.mjs";
 import { installExample } from "../tests/support/toolchain.mjs";
-import {
-  cpuMs,
-  resetPeaks,
-  startChromium,
-  startNode,
-  statusBytes,
-  type Host,
-} from "./onnxruntime/hosts.js";
-import { printReleases, printTable, type Row } from "./onnxruntime/report.js";
+import { cpuMs, startChromium, startNode, statusBytes } from "./onnxruntime/hosts.js";
+import { writeMadeUp } from "./onnxruntime/made-up.js";
+import { HEADER, lineOf, type Row } from "./onnxruntime/report.js";
 import type { Job, Way } from "./onnxruntime/subject.js";
-import { MINILM, WORKLOADS, type ModelName } from "./onnxruntime/workloads.js";
+import { WORKLOADS, type ModelName, type Workload } from "./onnxruntime/workloads.js";
+import { record } from "./record.js";
 
 const MODELS = Object.keys(WORKLOADS) as ModelName[];
-const PARTS = ["node", "chromium", "transformers", "release"];
+const HOSTS = ["node", "chromium"] as const;
+type HostName = (typeof HOSTS)[number];
 
 const options = new Command()
-  .addOption(new Option("--parts <part...>").choices(PARTS).default(PARTS))
+  .addOption(new Option("--hosts <host...>").choices(HOSTS).default(HOSTS))
   .addOption(new Option("--models <model...>").choices(MODELS).default(MODELS))
   .addOption(
     new Option("--ort <package>")
@@ -35,26 +30,46 @@ const options = new Command()
       .default("onnxruntime-web"),
   )
   .addOption(
-    new Option("--rounds <count>", "new processes for each row")
-      .choices(["1", "3", "5", "7"])
+    new Option("--rounds <count>", "new processes for each cell")
+      .choices(["1", "3", "5"])
       .default("3"),
   )
   .parse()
-  .opts<{ parts: string[]; models: ModelName[]; ort: string; rounds: string }>();
+  .opts<{ hosts: HostName[]; models: ModelName[]; ort: string; rounds: string }>();
 
-for (const { repository, file } of options.models.map((name) => WORKLOADS[name]))
-  await fetchModel(repository, [file]);
-await fetchModel(MINILM, [
-  WORKLOADS.minilm.file,
-  "config.json",
-  "tokenizer.json",
-  "tokenizer_config.json",
-]);
+const INTRODUCTIONS: Record<HostName, string> = {
+  node: `## onnxruntime-web in Node
+
+Each cell gives ORT's wasm memory and the peak RSS of the whole process, in MiB over the load and the
+runs, and then a request's CPU time. Sizes are the median of ${options.rounds} new processes, and times the best.
+ORT runs on one thread, and every output has stock's bits. \`auto\` is \`createSession\`. \`streamed\` is
+\`openModel\`, whose RSS counts both processes; "Read" is the MiB that its last run read from the page cache.
+
+SmolLM2 is exported by \`benches/chat/export.py\`, with Hugging Face's exporter, and is not the published
+file. Both settings ask it for the last logits, and \`streamed\` takes its prompt 256 tokens at a time.
+Stock cannot load the made-up model, which is 80 products of 64 MiB.`,
+  chromium: `## onnxruntime-web in Chromium
+
+The same on a first visit, with the RSS of all renderers. Both settings are \`openModel\`, in a worker.`,
+};
 
 const folder = mkdtempSync(join(tmpdir(), "tensorheap-"));
 symlinkSync(at("pkg"), join(folder, "pkg"));
 symlinkSync(join(installExample("examples/onnxruntime"), "node_modules"), join(folder, "packages"));
-symlinkSync(join(cacheFolder(), "models"), join(folder, "models"));
+for (const name of ["models", "exported"])
+  symlinkSync(join(cacheFolder(), name), join(folder, name));
+
+/** The model's path within `folder`. */
+async function provide(model: ModelName): Promise<string> {
+  const { repository, file }: Workload = WORKLOADS[model];
+  if (repository) return fetchModel(repository, [file]).then(() => `models/${repository}/${file}`);
+  if (existsSync(join(folder, file))) return file;
+  if (model !== "huge")
+    throw new Error(`Run benches/chat/export.py to make ${join(cacheFolder(), file)}`);
+  writeMadeUp(join(folder, file));
+  return file;
+}
+
 await build({
   entryPoints: [at("benches/onnxruntime/subject.ts")],
   outfile: join(folder, "subject.mjs"),
@@ -63,126 +78,58 @@ await build({
 });
 const server = await serve({ folder });
 
-/** Starts a host for the job, and closes it after `use`. A profile is a browser's, by its name. */
-async function hosting<T>(
-  way: Way,
-  model: ModelName,
-  profile: string | undefined,
-  use: (host: Host) => Promise<T>,
-): Promise<T> {
-  const root = profile ? server.url : pathToFileURL(folder).href;
-  const entry = (name: string) => `${root}/pkg/${profile ? `esm/${name}.js` : `node/${name}.mjs`}`;
+async function measure(hostName: HostName, way: Way, model: ModelName, path: string): Promise<Row> {
+  const inNode = hostName === "node";
+  const root = inNode ? pathToFileURL(folder).href : server.url;
   const job: Job = {
     way,
     model,
-    ort: `${options.ort}/dist/ort.${profile ? "wasm" : "node"}.min.mjs`,
+    isIsolated: way === "streamed" || (way === "auto" && !inNode),
     urls: {
-      onnxruntime: entry("onnxruntime"),
-      transformers: entry("transformers"),
-      packages: `${root}/packages`,
-      models: `${root}/models`,
+      ours: `${root}/pkg/${inNode ? "node/onnxruntime.mjs" : "esm/onnxruntime.js"}`,
+      ort: `${root}/packages/${options.ort}/dist/ort.${inNode ? "node" : "wasm"}.min.mjs`,
+      model: `${root}/${path}`,
     },
   };
-  const host = profile
-    ? await startChromium(root, "/subject.mjs", join(folder, profile))
-    : startNode(join(folder, "subject.mjs"));
+  const profile = join(folder, "profile");
+  const host = inNode
+    ? startNode(join(folder, "subject.mjs"))
+    : await startChromium(root, "/subject.mjs", profile);
   try {
-    await host.call("start", job);
-    return await use(host);
+    const row = { digest: await host.call("start", job), cpuMs: Infinity } as Row;
+    for (let count = 0; count < WORKLOADS[model].requestCount; count++) {
+      const beforeMs = cpuMs(host.pids());
+      ({ memoryBytes: row.wasmBytes, readBytes: row.readBytes } = await host.call("request"));
+      row.cpuMs = Math.min(row.cpuMs, cpuMs(host.pids()) - beforeMs);
+    }
+    return { ...row, peakBytes: statusBytes(host.pids(), "VmHWM") };
   } finally {
     await host.close();
+    rmSync(profile, { recursive: true, force: true });
   }
-}
-
-async function settledBytes(host: Host): Promise<number> {
-  await host.call("collect");
-  await sleep(host.settleMs);
-  return statusBytes(host.pids(), "VmRSS");
-}
-
-async function measure(host: Host, requests: number): Promise<Row> {
-  const [baseBytes, otherBaseBytes] = [
-    await settledBytes(host),
-    statusBytes(host.otherPids, "VmRSS"),
-  ];
-  resetPeaks([...host.pids(), ...host.otherPids]);
-  const startMs = cpuMs([...host.pids(), ...host.otherPids]);
-  const loaded = await host.call("load");
-  const loadCpuMs = cpuMs([...host.pids(), ...host.otherPids]) - startMs;
-  const peakBytes = statusBytes(host.pids(), "VmHWM") - baseBytes;
-  const otherPeakBytes = statusBytes(host.otherPids, "VmHWM") - otherBaseBytes;
-  const digest = await host.call("digest");
-  let [runMs, runCpuMs] = [Infinity, Infinity];
-  for (let count = 0; count < requests; count++) {
-    const beforeMs = cpuMs(host.pids());
-    runMs = Math.min(runMs, await host.call("request"));
-    runCpuMs = Math.min(runCpuMs, cpuMs(host.pids()) - beforeMs);
-  }
-  await host.call("release");
-  const leftBytes = (await settledBytes(host)) - baseBytes;
-  return { ...loaded, loadCpuMs, peakBytes, otherPeakBytes, runMs, runCpuMs, leftBytes, digest };
-}
-
-/** The first way is the stock one. In Chromium, each round is a first visit and then a second. */
-async function compare(
-  title: string,
-  model: ModelName,
-  ways: Way[],
-  inChromium: boolean,
-): Promise<void> {
-  const visits = inChromium ? ["first visit", "second visit"] : [""];
-  const tables = visits.map(() => new Map(ways.map((way) => [way, [] as Row[]])));
-  for (let round = 0; round < Number(options.rounds); round++) {
-    for (const way of round % 2 === 0 ? ways : ways.toReversed()) {
-      for (const table of tables) {
-        const requests = table !== tables.at(-1) ? 1 : model === "kokoro" ? 3 : 30;
-        table
-          .get(way)!
-          .push(
-            await hosting(way, model, inChromium ? "profile" : undefined, (host) =>
-              measure(host, requests),
-            ),
-          );
-      }
-      rmSync(join(folder, "profile"), { recursive: true, force: true });
-    }
-  }
-  tables.forEach((table, index) =>
-    printTable([title, model, visits[index]].filter(Boolean).join(", "), table),
-  );
-}
-
-async function releases(host: Host): Promise<number[]> {
-  const baseBytes = await settledBytes(host);
-  const leftBytes = [];
-  for (let count = 0; count < 10; count++) {
-    for (const step of ["load", "request", "release"] as const) await host.call(step);
-    leftBytes.push((await settledBytes(host)) - baseBytes);
-  }
-  return leftBytes;
 }
 
 try {
-  console.log(
-    `Node ${process.version}, ${cpus().length} × ${cpus()[0].model}, load ${loadavg()[0]}`,
-  );
-  const WAYS: Way[] = ["stock", "createSession", "openModel"];
-  const wants = (part: string) => options.parts.includes(part);
-  for (const model of options.models) {
-    if (wants("node")) await compare("Node", model, WAYS, false);
-    if (wants("chromium") && model === "kokoro") await compare("Chromium", model, WAYS, true);
-  }
-  if (wants("transformers")) {
-    await compare(
-      "transformers.js",
-      "minilm",
-      ["pipeline", "pipeline, plain wasm", "lean pipeline"],
-      true,
-    );
-  }
-  if (wants("release")) {
-    printReleases("Node", await hosting("openModel", "minilm", undefined, releases));
-    printReleases("Chromium", await hosting("openModel", "minilm", "profile", releases));
+  for (const hostName of options.hosts) {
+    const lines = [...HEADER];
+    for (const model of options.models) {
+      const path = await provide(model);
+      const ways: Way[] = model === "huge" ? ["streamed"] : ["stock", "auto", "streamed"];
+      const rounds: Partial<Record<Way, Row[]>> = {};
+      for (let round = 0; round < Number(options.rounds); round++) {
+        for (const way of round % 2 === 0 ? ways : ways.toReversed()) {
+          (rounds[way] ??= []).push(await measure(hostName, way, model, path));
+        }
+      }
+      lines.push(lineOf(WORKLOADS[model].title, rounds));
+      console.log(hostName, lines.at(-1));
+    }
+    if (options.models.length === MODELS.length && options.ort === "onnxruntime-web") {
+      record(
+        `bench:onnxruntime -- --hosts ${hostName}`,
+        `${INTRODUCTIONS[hostName]}\n\n${lines.join("\n")}`,
+      );
+    }
   }
 } finally {
   await server.close();

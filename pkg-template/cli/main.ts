@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { version } from "../../package.json";
 import { TensorHeapError } from "../base/errors.js";
 import { inert } from "../base/text.js";
+import { addInspectCommand } from "./inspect.js";
 import { addPlanCommand } from "./plan.js";
 import { addReplayCommand } from "./replay.js";
 import { addViewCommand } from "./view.js";
@@ -11,6 +12,7 @@ const program = new Command("tensorheap")
   .version(version)
   // These messages quote the arguments.
   .configureOutput({ outputError: (text, write) => write(text.replace(/[^\n]+/g, inert)) });
+addInspectCommand(program);
 addPlanCommand(program);
 addReplayCommand(program);
 addViewCommand(program);

@@ -40,10 +40,12 @@ export const ENTRIES: Entry[] = [
   { name: "transformers", source: "adapters/transformers/index" },
 ];
 
-/** The files of build/wasm, by the names that the source imports. A .wasm is inlined as text. */
+/** The built modules and their glue, by the names that the source imports. A .wasm is inlined as text. */
 export const BUILT: Record<string, string> = {
   "#glue": at("build/wasm/tensorheap.js"),
   "#wasm-text": at("build/wasm/pool.wasm"),
+  "#onnx-glue": at("build/onnx/factory.js"),
+  "#onnx-text": at("build/onnx/onnx_bg.wasm"),
   "#planner-glue": at("build/wasm/planner.js"),
   "#planner-text": at("build/wasm/planner.wasm"),
 };

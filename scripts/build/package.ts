@@ -8,7 +8,14 @@ import { buildWasm } from "./wasm.js";
 /** Brings pkg/ up to date: always the wasm and the JavaScript, and the slower parts on request. */
 export async function buildPackage(parts: { types: boolean; viewer: boolean }): Promise<void> {
   await buildWasm();
-  const inputs = ["pkg-template", "build/wasm", "scripts/build", "package.json", "tsconfig.json"];
+  const inputs = [
+    "pkg-template",
+    "build/wasm",
+    "build/onnx",
+    "scripts/build",
+    "package.json",
+    "tsconfig.json",
+  ];
   inputs.push("package-lock.json");
 
   const bundles = ["pkg/esm", "pkg/node", "pkg/cli.js", "pkg/tensorheap.wasm"];

@@ -2,9 +2,8 @@
 // from the whole one, which `tensorheap/slim` takes, so one glue fits all three.
 import { readFileSync, writeFileSync } from "node:fs";
 import binaryen from "binaryen";
-import { buildSync } from "esbuild";
+import { writeGlueFactory } from "./glue-factory.js";
 import { at } from "./layout.js";
-import { write } from "./step.js";
 
 const PLANNING = ["planBuffers", "planGraph"];
 const PLANNER_CALLS = [...PLANNING, "reserveStack"];
@@ -61,25 +60,9 @@ function cut(name: string, isKept: (exportName: string) => boolean): void {
   module.dispose();
 }
 
-/** The glue keeps its instance in module variables. Inside a function, each call has its own. */
-function writePlannerGlue(): void {
-  const { outputFiles } = buildSync({
-    stdin: {
-      contents: `export { initSync, ${PLANNER_CALLS.join(", ")} } from "./tensorheap.js";`,
-      resolveDir: at("build/wasm"),
-    },
-    bundle: true,
-    format: "iife",
-    globalName: "glue",
-    write: false,
-  });
-  const source = `export default function () {\n${outputFiles[0].text}return glue;\n}\n`;
-  write("build/wasm/planner.js", source);
-}
-
 export function splitWasm(): void {
   shrink();
   cut("pool", (name) => !PLANNING.includes(name));
   cut("planner", (name) => PLANNER_CALLS.includes(name) || /^(memory$|__(?!wbg_))/.test(name));
-  writePlannerGlue();
+  writeGlueFactory("build/wasm/tensorheap.js", PLANNER_CALLS, "build/wasm/planner.js");
 }

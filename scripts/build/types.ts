@@ -32,15 +32,21 @@ function emit(): void {
   const { config } = ts.readConfigFile(at("tsconfig.json"), ts.sys.readFile);
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, ROOT);
   const sources = ENTRIES.map(({ source }) => at(`pkg-template/${source}.ts`));
-  const program = ts.createProgram([...sources, at("pkg-template/bridge/wasm/inlined.d.ts")], {
-    ...options,
-    noEmit: false,
-    declaration: true,
-    emitDeclarationOnly: true,
-    stripInternal: true,
-    rootDir: at("pkg-template"),
-    outDir: at(EMITTED),
-  });
+  const program = ts.createProgram(
+    [
+      ...sources,
+      ...["bridge/wasm", "models/onnx"].map((folder) => at("pkg-template", folder, "inlined.d.ts")),
+    ],
+    {
+      ...options,
+      noEmit: false,
+      declaration: true,
+      emitDeclarationOnly: true,
+      stripInternal: true,
+      rootDir: at("pkg-template"),
+      outDir: at(EMITTED),
+    },
+  );
   rmSync(at(EMITTED), { recursive: true, force: true });
   stopOn(program.emit().diagnostics, "The declarations could not be written:");
 }

@@ -3,6 +3,7 @@ import { run, runMeanwhile, say } from "../setup/commands.mjs";
 import { buildEnv, rustEnv, WASM_TARGET } from "../setup/toolchain.mjs";
 import { at } from "./layout.js";
 import { writeCrateNotices } from "./licences.js";
+import { buildOnnxModule } from "./onnx-module.js";
 import { step } from "./step.js";
 
 /**
@@ -32,6 +33,7 @@ export async function buildWasm(): Promise<void> {
     const { splitWasm } = await import("./split-wasm.js");
     splitWasm();
   });
+  await buildOnnxModule(targetDir, withBindgen);
   const notices = "pkg/wasm.licenses.txt";
   const inputs = ["Cargo.lock", "Cargo.toml", "scripts/build/licences.ts"];
   await step("Listing the licences", inputs, [notices], () => writeCrateNotices(notices, env));

@@ -89,7 +89,7 @@ export const SUITES: Record<string, Suite> = {
   async cargo() {
     // The feature only adds code, so without it there is nothing else to run.
     run("cargo", ["check"], { env: rustEnv() });
-    return rustTests("cargo", ["test", "--features=global"], rustEnv());
+    return rustTests("cargo", ["test", "--features=global,onnx"], rustEnv());
   },
   "wasm-node": () => wasmTests(["--node"]),
   async "wasm-chromium"() {

@@ -20,7 +20,7 @@ export const bitsOf = ({ dims, data }) =>
   `${dims}: ${new Uint8Array(data.buffer, data.byteOffset, data.byteLength)}`;
 
 /** Runs a session of `ort`, or without `ort` a model of ours, releases it, and gives its outputs. */
-export async function outputsOf(opening, ort, allFeeds = FEEDS) {
+export async function outputsOf(opening, ort, allFeeds = FEEDS, change = (output) => output) {
   const session = await opening;
   const tensor = ([name, feed]) => [
     name,
@@ -30,7 +30,7 @@ export async function outputsOf(opening, ort, allFeeds = FEEDS) {
   try {
     for (const feeds of allFeeds) {
       const results = await session.run(Object.fromEntries(Object.entries(feeds).map(tensor)));
-      outputs.push(Object.values(results).map(bitsOf));
+      outputs.push(Object.values(results).map(change).map(bitsOf));
     }
   } finally {
     await session.release();
@@ -42,7 +42,7 @@ export async function outputsOf(opening, ort, allFeeds = FEEDS) {
 export function intercepted(ort, before) {
   const create = async (model, options) =>
     ort.InferenceSession.create(model, before(model, options) ?? options);
-  return { InferenceSession: { create } };
+  return { InferenceSession: { create }, Tensor: ort.Tensor };
 }
 
 /** External data as an ORT would use it that reads each tensor a second time. */

@@ -5,6 +5,7 @@ import { takingTurns } from "../../base/turns.js";
 import type { Handle } from "../../io/open-file.js";
 import { Channel } from "./channel.js";
 import { Kept, type Claim, type Keeper } from "./kept.js";
+import { adviceFor } from "./load.js";
 import type { Prepared } from "./prepare.js";
 import type { Command, Failure, LoadCommand, Results, RunCommand, Usage } from "./protocol.js";
 import { buffersOf, unpack } from "./tensors.js";
@@ -12,19 +13,22 @@ import type { KeptTensor, ModelStats, ModelTensor } from "./types.js";
 
 export type Setup = Omit<LoadCommand, "kind" | "models">;
 
-const NO_USAGE: Usage = { memoryBytes: 0, keptBytes: 0 };
+const NO_USAGE: Usage = { memoryBytes: 0, keptBytes: 0, readBytes: 0 };
 
-function errorOf(failure: Failure, step: string, memoryBytes: number, maxBytes = 2 ** 32): Error {
+function errorOf(failure: Failure, step: string, memoryBytes: number, setup: Setup): Error {
   const { code, message, requestedBytes } = failure;
   if (code !== "OUT_OF_MEMORY")
     return code ? new TensorHeapError(code, message) : new Error(message);
+  const { maxBytes = 2 ** 32, weights } = setup;
+  const details = { requestedBytes, liveBytes: memoryBytes, maxBytes };
+  if (!failure.ranOut) return new TensorHeapError(code, message, details);
   const asked = requestedBytes
     ? `asked to grow its memory from ${formatBytes(memoryBytes)} to ${formatBytes(requestedBytes)}`
     : `asked for more than its memory of ${formatBytes(memoryBytes)} can grow by`;
   return new TensorHeapError(
     code,
-    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})`,
-    { requestedBytes, liveBytes: memoryBytes, maxBytes },
+    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})${adviceFor(weights)}`,
+    details,
   );
 }
 
@@ -36,6 +40,8 @@ export class Host implements Keeper {
   /** Undefined after a spoiled worker. One that has died stays, and rejects every run. */
   #channel: Channel | undefined;
   #usage = NO_USAGE;
+  /** Set once a run has needed the room that streamed weights were kept in. */
+  #keepsNothing = false;
   #ended: { reason: unknown } | undefined;
   /** The kept tensors that the last turn in the queue will free, if it is such a turn. */
   #toFree: Claim[] | undefined;
@@ -66,22 +72,14 @@ export class Host implements Keeper {
     const handles = allFiles.map(({ handle }) => handle as Handle);
     const channel = new Channel(this.#setup.ortUrl, handles);
     [this.#channel, this.#usage] = [channel, NO_USAGE];
-    const models = this.#prepared.map(({ model, layout, files }) => {
-      const indices = new Map<unknown, number>(files.map((file, index) => [file, index]));
-      const pieces = layout.pieces.map((piece) => ({
-        ...piece,
-        file: indices.get(piece.file) as number,
-      }));
-      return {
-        model,
-        layout: { ...layout, pieces },
-        files: files.map((file) => ({
-          name: file.name,
-          handle: channel.handles[allFiles.indexOf(file)],
-        })),
-      };
-    });
-    return this.#ask({ ...this.#setup, kind: "load", models });
+    const models = this.#prepared.map(({ outline, files }) => ({
+      outline,
+      files: files.map((file) => ({
+        name: file.name,
+        handle: channel.handles[allFiles.indexOf(file)],
+      })),
+    }));
+    return this.#ask({ ...this.#setup, keepsNothing: this.#keepsNothing, kind: "load", models });
   }
 
   run(
@@ -90,9 +88,8 @@ export class Host implements Keeper {
   ): Promise<Record<string, ModelTensor | KeptTensor>> {
     return this.#take(async () => {
       const kept = claims.map(([name, claim]) => ({ name, id: this.#idOf(claim) }));
-      if (!this.#channel) await this.load();
+      const outputs = await this.#runMakingRoom({ ...command, kept });
       const channel = this.#channel as Channel;
-      const outputs = await this.#ask({ ...command, kept }, buffersOf(command.feeds));
       const entries = outputs.map((output) => [
         output.name,
         "id" in output ? new Kept(this, channel, output) : unpack(output),
@@ -119,6 +116,20 @@ export class Host implements Keeper {
     freed.catch(() => {});
   }
 
+  /** How much a run needs is not known at the load, so a streamed model may have kept too much. */
+  async #runMakingRoom(command: RunCommand): Promise<Results["run"]> {
+    if (!this.#channel) await this.load();
+    const canMakeRoom = this.#setup.weights === "streamed" && !this.#keepsNothing;
+    try {
+      return await this.#ask(command, canMakeRoom ? [] : buffersOf(command.feeds));
+    } catch (error) {
+      if (!canMakeRoom || (error as TensorHeapError).code !== "OUT_OF_MEMORY") throw error;
+      this.#keepsNothing = true;
+      if (command.kept.length > 0) throw error;
+      return this.#runMakingRoom(command);
+    }
+  }
+
   #take<T>(job: () => Promise<T>): Promise<T> {
     this.#toFree = undefined;
     return this.#inTurn(job);
@@ -142,7 +153,7 @@ export class Host implements Keeper {
     this.#usage = reply.usage;
     if ("result" in reply) return reply.result as Results[Asked["kind"]];
     const { failure, usage } = reply;
-    const error = errorOf(failure, command.kind, usage.memoryBytes, this.#setup.maxBytes);
+    const error = errorOf(failure, command.kind, usage.memoryBytes, this.#setup);
     if (failure.isSpoiled || command.kind === "load") {
       await channel.end(error);
       this.#channel = undefined;

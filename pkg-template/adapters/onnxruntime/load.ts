@@ -1,96 +1,126 @@
-/** Has ORT load a rewritten model, in the leanest way that this ORT allows. */
-import { sizeBytesOf, type Layout } from "../../models/onnx/layout.js";
-import { describe } from "../../base/text.js";
-import { Mount, type Route } from "./mount.js";
-import { takingTurns } from "../../base/turns.js";
-import type { Ort } from "./types.js";
-import { Weights } from "./weights.js";
+/** From a model's outline and files to a session, by the way that `weights` asks for. */
+import { invalid, TensorHeapError } from "../../base/errors.js";
+import { formatBytes } from "../../base/text.js";
+import { isOrtFormat, type Outline } from "../../models/onnx/outline.js";
+import { MAX_MEMORY_BYTES, plannerFor, type Whole } from "../../models/onnx/plans.js";
+import { hiddenNames, withAddedInputs } from "./added-inputs.js";
+import { create, isOnCpu, isProxied, type Context } from "./create.js";
+import { facadeOf, Meter, type Program } from "./facade.js";
+import type { Runtime, Session } from "./runtime.js";
+import { loadStreamed, tooSmall } from "./streamed.js";
+import type { LoadOptions } from "./types.js";
 
-export interface Load {
-  readonly model: Uint8Array;
-  readonly layout: Layout;
-  readonly sessionOptions: Record<string, unknown>;
-  /** Also ends the load after a failed try, where another would follow. */
-  readonly signal?: AbortSignal | undefined;
+type Way = NonNullable<LoadOptions["weights"]>;
+
+export interface Load extends Omit<Context, "ort"> {
+  readonly outline: Outline;
+  readonly weights: Way;
+  readonly lastLogits: boolean;
+  readonly maxBytes?: number | undefined;
+  /** With `"streamed"`, leaves all of the budget to the runs. */
+  readonly keepsNothing?: boolean | undefined;
+  /** How many other models share `maxBytes`. */
+  readonly otherCount?: number;
+  /** Called at the release of a session that `readsFiles`. */
+  readonly onRelease?: () => unknown;
 }
 
-type Releasable = { release(): Promise<void> };
-type Create<Session> = (weights?: Uint8Array) => Promise<Session>;
-
-/** ORT unmounts all external data at the end of any load, that of other loads too. */
-const inTurn = takingTurns();
-
-/** Other providers upload a tensor themselves, and need it as an array. */
-export function isOnCpu(providers: unknown = []): boolean {
-  return [providers].flat().every((one) => /^(wasm|cpu)$/.test(Object(one).name ?? one));
+/** Ends the message of an error that says that a model had no room. */
+export function adviceFor(weights: Way): string {
+  return weights === "streamed"
+    ? ""
+    : `. With weights: "streamed", only a part of the model is held at a time`;
 }
 
-/** Up to 1.22 at least, ORT throws the address of a C++ exception. */
-export function asError(thrown: unknown): Error {
-  if (typeof thrown === "object" && thrown !== null) return thrown as Error;
-  const message = `onnxruntime-web failed, and gave only ${describe(thrown)} as the reason. A newer version may say more`;
-  return new Error(message, { cause: thrown });
-}
-
-/** Whether another way of mounting could end otherwise. */
-function mayBeMounting({ message }: Error, mount: Mount): boolean {
-  if (mount.fellShort || /external data/i.test(message)) return true;
-  return !mount.wasUsed && !/ERROR_CODE|no available backend/.test(message);
-}
-
-/** Undefined if the weights must be mounted in another way. */
-async function onDemand<Session extends Releasable>(
-  create: Create<Session>,
-  load: Load,
-): Promise<Session | undefined> {
-  const { layout, sessionOptions, signal } = load;
-  const weights = new Weights();
-  const route: Route = isOnCpu(sessionOptions.executionProviders) ? "direct" : "array";
-  const mount = new Mount(weights, () => sizeBytesOf(layout), route);
-  try {
-    await weights.add(layout, signal);
-    const [outcome] = await Promise.allSettled([create(mount.data)]);
-    if (outcome.status === "fulfilled") {
-      // An optimizer may get over a failed read, and leave a graph that gives other bits.
-      if (!mount.fellShort && !mount.failure) return outcome.value;
-      await outcome.value.release();
-    }
-    if (mount.failure) throw mount.failure.error;
-    if (outcome.status === "rejected" && !mayBeMounting(outcome.reason, mount))
-      throw outcome.reason;
-    return undefined;
-  } finally {
-    mount.close();
-    weights.close();
+/** A browser's worker may read the weights before ORT asks for them, which must not pass the budget. */
+function checkFit(
+  { loadable, leastBytes }: Whole,
+  { files, weights, maxBytes, sessionOptions }: Load,
+): void {
+  const requestedBytes = loadable.weightBytes;
+  if (
+    maxBytes !== undefined &&
+    requestedBytes > maxBytes &&
+    isOnCpu(sessionOptions.executionProviders)
+  ) {
+    const enough =
+      leastBytes <= MAX_MEMORY_BYTES ? `, and about maxBytes: ${leastBytes} to load` : "";
+    throw new TensorHeapError(
+      "OUT_OF_MEMORY",
+      `no room for the model's load (limit ${formatBytes(maxBytes)}): its weights take ${formatBytes(requestedBytes)}${enough}${adviceFor(weights)}`,
+      { requestedBytes, liveBytes: 0, maxBytes },
+    );
+  }
+  if (requestedBytes >= MAX_MEMORY_BYTES) {
+    throw invalid(
+      `the weights of ${files[0].name} pass the limit of ${formatBytes(MAX_MEMORY_BYTES)}${adviceFor(weights)}`,
+    );
   }
 }
 
-/** The documented way: all of the weights in one array. */
-async function whole<Session>(create: Create<Session>, { layout, signal }: Load): Promise<Session> {
-  const bytes = new Uint8Array(sizeBytesOf(layout));
-  for (const { file, offsetBytes, lengthBytes, atBytes } of layout.pieces) {
-    signal?.throwIfAborted();
-    await file.read(bytes.subarray(atBytes, atBytes + lengthBytes), offsetBytes);
-  }
-  return create(bytes);
-}
-
-export function loadSession<Session extends Releasable>(
-  ort: Ort<Session>,
-  load: Load,
-): Promise<Session> {
-  const { model, layout, sessionOptions, signal } = load;
-  // With `proxy`, ORT sends the model and the options to a worker of its own.
-  const isProxied = Boolean((ort as { env?: { wasm?: { proxy?: boolean } } }).env?.wasm?.proxy);
-  const create: Create<Session> = async (data) => {
-    signal?.throwIfAborted();
-    const external = data && { externalData: [{ path: layout.name, data }] };
-    return ort.InferenceSession.create(model, { ...sessionOptions, ...external }).catch((error) => {
-      throw asError(error);
-    });
+function programOf(
+  session: Session,
+  { rewrites }: Whole,
+  context: Context,
+  listsLastLogits: boolean,
+): Program {
+  const hidden = hiddenNames(rewrites, listsLastLogits);
+  return {
+    described: session,
+    inputNames: session.inputNames.filter((name) => !hidden.includes(name)),
+    outputNames: session.outputNames,
+    readsFiles: rewrites.tables.length > 0,
+    run: async (feeds, ...rest) =>
+      session.run(await withAddedInputs(feeds, rewrites, context), ...rest),
+    release: () => session.release(),
   };
-  return inTurn(async () => {
-    if (layout.pieces.length === 0) return create();
-    return (isProxied ? undefined : await onDemand(create, load)) ?? whole(create, load);
+}
+
+/** The files must stay open for as long as the session does, if it `readsFiles`. */
+export async function loadSession(ort: Runtime, load: Load): Promise<Session> {
+  const { outline, weights, sessionOptions, signal, keepsNothing = false, otherCount = 0 } = load;
+  const meter = new Meter();
+  const context = {
+    ort,
+    files: load.files.map((file) => meter.watch(file)),
+    sessionOptions,
+    signal,
+  };
+  if (isOrtFormat(outline.structure)) {
+    return create(
+      { model: outline.structure, gaps: [], location: "", pieces: [], weightBytes: 0 },
+      context,
+    );
+  }
+
+  const isCpu = isOnCpu(sessionOptions.executionProviders);
+  const lastLogits = isCpu && load.lastLogits;
+  const maxBytes = Math.min(Math.floor(load.maxBytes ?? Infinity), MAX_MEMORY_BYTES);
+  const planner = await plannerFor(outline, load.files[0].name, {
+    // An app's wrapper around ORT need not pass on `Tensor`.
+    keepsFiles: isCpu && weights !== "resident" && ort.Tensor !== undefined,
+    // `extra` can turn off what a rewrite counts on.
+    isOptimised: sessionOptions.graphOptimizationLevel !== "disabled" && !sessionOptions.extra,
+    lastLogits,
+    maxBytes,
+    keepsNothing,
+    otherCount,
   });
+  const whole = planner.whole();
+  if (weights === "streamed" && isCpu && !isProxied(ort) && (keepsNothing || !whole.hasRoom)) {
+    const stagedBytes = planner.leastForStages() ?? Infinity;
+    const leastBytes = Math.min(stagedBytes, whole.leastBytes);
+    if (maxBytes < leastBytes) throw tooSmall(maxBytes, leastBytes, stagedBytes < Infinity);
+    if (stagedBytes < whole.leastBytes) {
+      return facadeOf(
+        await loadStreamed(planner, context, maxBytes, lastLogits),
+        meter,
+        load.onRelease,
+      );
+    }
+  }
+  checkFit(whole, load);
+  const session = await create(whole.loadable, context);
+  if (whole.rewrites.tables.length === 0 && !whole.rewrites.lastLogits) return session;
+  return facadeOf(programOf(session, whole, context, lastLogits), meter, load.onRelease);
 }

@@ -2,28 +2,15 @@
 import { checkedFields, checkedOptions, optionalBytes } from "../../base/arguments.js";
 import { invalid, TensorHeapError } from "../../base/errors.js";
 import { onAbort } from "../../base/signals.js";
-import { describe, formatBytes, inert } from "../../base/text.js";
+import { describe, inert } from "../../base/text.js";
 import { isLocation } from "../../io/open.js";
-import { sizeBytesOf } from "../../models/onnx/layout.js";
-import { Host, type Setup } from "./host.js";
+import { Host } from "./host.js";
 import { locateOrt } from "./isolate.js";
 import { Kept, type Claim } from "./kept.js";
-import { isOnCpu } from "./load.js";
 import { checkedSettings, prepare, type Prepared } from "./prepare.js";
 import type { Description } from "./protocol.js";
 import { packFeeds } from "./tensors.js";
 import type { Model, ModelOptions, ModelSource, ModelStats, ValueMetadata } from "./types.js";
-
-/** A browser's worker reads the weights before ORT asks for them, which must not pass the budget. */
-function checkFit(prepared: Prepared[], { maxBytes = Infinity, sessionOptions }: Setup): void {
-  const requestedBytes = prepared.reduce((sum, { layout }) => sum + sizeBytesOf(layout), 0);
-  if (requestedBytes <= maxBytes || !isOnCpu(sessionOptions.executionProviders)) return;
-  throw new TensorHeapError(
-    "OUT_OF_MEMORY",
-    `no room for the model's load: its weights take ${formatBytes(requestedBytes)} (limit ${formatBytes(maxBytes)})`,
-    { requestedBytes, liveBytes: 0, maxBytes },
-  );
-}
 
 function checkedNames(names: unknown, what: string): string[] | undefined {
   if (names === undefined || Array.isArray(names)) return names?.map(String);
@@ -118,6 +105,8 @@ export async function openModels(
   const { signal } = settings;
   const setup = sendable({
     sessionOptions: settings.sessionOptions,
+    weights: settings.weights,
+    lastLogits: settings.lastLogits,
     maxBytes: optionalBytes(maxBytes, "maxBytes"),
     wasm: checkedFields(wasm, "wasm"),
     ortUrl: locateOrt(ortUrl),
@@ -129,7 +118,6 @@ export async function openModels(
     for (const source of sources) prepared.push(await prepare(source, settings, true));
     signal?.throwIfAborted();
     stopListening = signal && onAbort(signal, () => void host.end(signal.reason));
-    checkFit(prepared, setup);
     const descriptions = await host.load();
     return descriptions.map((description, index) => new IsolatedModel(host, index, description));
   } catch (error) {

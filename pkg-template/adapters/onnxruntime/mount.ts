@@ -13,8 +13,6 @@ export type Route = "direct" | "array";
 export class Mount {
   /** Whether ORT wanted something that this mount could not give. */
   fellShort = false;
-  /** Whether ORT has asked for a tensor. */
-  wasUsed = false;
   /** Why a file could not be read. ORT swallows the error itself. */
   failure: { error: unknown } | undefined;
   /** For ORT's option `externalData`. */
@@ -24,13 +22,11 @@ export class Mount {
   /** Undoes what the last read left behind. */
   #tidy: (() => void) | undefined;
 
-  constructor(weights: Weights, sizeBytes: () => number, route: Route) {
+  constructor(weights: Weights, sizeBytes: number, route: Route) {
     this.#weights = weights;
     this.#route = route;
     this.data = this.#standIn({
-      get byteLength() {
-        return sizeBytes();
-      },
+      byteLength: sizeBytes,
       subarray: (from: number, to: number) => this.#subarray(from, to),
       // A promise that resolves to it looks for this.
       then: undefined,
@@ -66,7 +62,6 @@ export class Mount {
 
   #subarray(from: number, to: number): Uint8Array {
     this.close();
-    this.wasUsed = true;
     if (from === to) return new Uint8Array();
     if (!this.#weights.has(from, to - from)) this.#refuse();
     return this.#route === "direct" ? this.#direct(from, to - from) : this.#array(from, to - from);

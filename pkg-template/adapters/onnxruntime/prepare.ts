@@ -1,8 +1,7 @@
-/** From what the caller names to a rewritten model, and the open files that hold its weights. */
+/** From what the caller names to a model's outline, and the open files that hold its weights. */
 import { checkedFields, checkedFlag } from "../../base/arguments.js";
 import { invalid, TensorHeapError } from "../../base/errors.js";
-import { createLayout, type Layout } from "../../models/onnx/layout.js";
-import { rewriteModel } from "../../models/onnx/rewrite.js";
+import { openOutline, type Outline } from "../../models/onnx/outline.js";
 import { bytesOf } from "../../io/data.js";
 import { pathOf } from "../../io/files.js";
 import { isLocation, openSource } from "../../io/open.js";
@@ -23,13 +22,14 @@ import type { LoadOptions, ModelProgress } from "./types.js";
 export interface Settings extends Omit<LoadOptions, "externalData"> {
   /** The caller's external files, by their path in the model. */
   readonly externalData: (path: string) => unknown;
+  readonly weights: NonNullable<LoadOptions["weights"]>;
+  readonly lastLogits: boolean;
   /** What is left for ORT. */
   readonly sessionOptions: Record<string, unknown>;
 }
 
 export interface Prepared {
-  readonly model: Uint8Array<ArrayBuffer>;
-  readonly layout: Layout;
+  readonly outline: Outline;
   readonly files: OpenFile[];
   close(): void;
 }
@@ -52,7 +52,18 @@ function checkedExternalData(list: unknown = []): Settings["externalData"] {
   return (path) => listed.get(path);
 }
 
-const OUR_OPTIONS = ["maxBytes", "signal", "onProgress", "cache", "externalData", "wasm", "ortUrl"];
+const OUR_OPTIONS = [
+  "maxBytes",
+  "signal",
+  "onProgress",
+  "cache",
+  "externalData",
+  "wasm",
+  "ortUrl",
+  "weights",
+  "lastLogits",
+];
+const WEIGHTS = ["auto", "resident", "streamed"] as const;
 
 /** ORT ignores options that it does not know, which would silently drop a misspelt budget. */
 function checkSpelling(name: string): void {
@@ -71,6 +82,8 @@ export function checkedSettings(options: unknown): Settings {
     onProgress,
     cache = true,
     externalData,
+    weights = "auto",
+    lastLogits = false,
     ...sessionOptions
   } = checkedFields(options, "options");
   Object.keys(sessionOptions).forEach(checkSpelling);
@@ -83,7 +96,12 @@ export function checkedSettings(options: unknown): Settings {
   ) {
     throw invalid(`signal must be an AbortSignal; got ${describe(signal)}`);
   }
+  const way = WEIGHTS.find((one) => one === weights);
+  if (!way)
+    throw invalid(`weights must be "auto", "resident" or "streamed"; got ${describe(weights)}`);
   return {
+    weights: way,
+    lastLogits: checkedFlag(lastLogits, "lastLogits"),
     signal: signal as Settings["signal"],
     onProgress: onProgress as Settings["onProgress"],
     cache: checkedFlag(cache, "cache"),
@@ -188,13 +206,8 @@ export async function prepare(
         throw missingExternal(error, location, file.name);
       });
     };
-    const layout = createLayout();
-    return {
-      model: await rewriteModel(file, { layout, openExternal, signal }),
-      layout,
-      files,
-      close,
-    };
+    const { outline } = await openOutline(file, openExternal, signal);
+    return { outline, files, close };
   } catch (error) {
     close();
     if (error instanceof TensorHeapError)

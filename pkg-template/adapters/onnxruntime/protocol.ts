@@ -1,18 +1,17 @@
 /** What passes between a model and its worker. Each command gets one reply, before the next. */
 import type { ErrorCode } from "../../base/errors.js";
-import type { Layout } from "../../models/onnx/layout.js";
+import type { Outline } from "../../models/onnx/outline.js";
 import type { Handle } from "../../io/open-file.js";
+import type { Load } from "./load.js";
 import type { SentTensor } from "./tensors.js";
 import type { Model, ModelStats } from "./types.js";
 
 export interface SentModel {
-  readonly model: Uint8Array;
-  /** A piece's file is an index into `files`. */
-  readonly layout: Layout<number>;
+  readonly outline: Outline;
   readonly files: { name: string; handle: Handle }[];
 }
 
-export interface LoadCommand {
+export interface LoadCommand extends Pick<Load, "weights" | "lastLogits" | "keepsNothing"> {
   readonly kind: "load";
   readonly models: SentModel[];
   readonly sessionOptions: Record<string, unknown>;
@@ -54,6 +53,8 @@ export interface Failure {
   readonly message: string;
   /** Set for an error of ours. */
   readonly code: ErrorCode | undefined;
+  /** Whether ORT itself had no room. If not, `message` is complete. */
+  readonly ranOut?: true;
   /** The size that the memory would have had to grow to, if that is known. */
   readonly requestedBytes: number | undefined;
   /** Whether ORT's state can no longer be trusted. */

@@ -3,40 +3,30 @@ import { TensorHeapError } from "../../base/errors.js";
 import { reopen } from "../../io/storage.js";
 import { installBudget, type Budget } from "./budget.js";
 import { Keep } from "./keep.js";
-import { asError, loadSession } from "./load.js";
+import { asError } from "./create.js";
+import { bytesReadBy, readsFiles } from "./facade.js";
+import { loadSession } from "./load.js";
 import { openPort } from "./port.js";
 import type { Command, Failure, LoadCommand, Results, RunCommand } from "./protocol.js";
 import { buffersOf, pack, unpack } from "./tensors.js";
-import type { ModelTensor, Ort, ValueMetadata } from "./types.js";
+import type { Runtime as Loader, Session } from "./runtime.js";
 import { checkVersion } from "./version.js";
 
-interface Session {
-  readonly inputMetadata: readonly ValueMetadata[];
-  readonly outputMetadata: readonly ValueMetadata[];
-  run(feeds: object, outputNames?: string[]): Promise<Record<string, ModelTensor>>;
-  release(): Promise<void>;
-}
-
-export interface Runtime extends Ort<Session> {
+export interface Runtime extends Loader {
   readonly env: { readonly wasm: object };
-  readonly Tensor: new (type: string, data: ModelTensor["data"], dims: readonly number[]) => object;
 }
 
 /** How ORT says it, when it gave up without asking to grow, or did so on another thread. */
 const NO_MEMORY = /bad_alloc|failed to allocate/i;
-
-/** An operator's name lies in the structure as plain text. */
-const quantizesDynamically = (structure: Uint8Array): boolean =>
-  /DynamicQuantize/.test(new TextDecoder().decode(structure));
 
 export function serve(importOrt: (url: string | undefined) => Promise<Runtime>): void {
   let budget: Budget;
   let ort: Runtime;
   const sessions: Session[] = [];
   const keep = new Keep();
+  let readBytes = 0;
 
   async function load(command: LoadCommand): Promise<Results["load"]> {
-    const { sessionOptions } = command;
     budget = installBudget(command.maxBytes);
     ort = await importOrt(command.ortUrl).catch((cause: unknown) => {
       const message = `the model's worker cannot import onnxruntime-web: ${asError(cause).message}`;
@@ -44,19 +34,17 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     });
     checkVersion(ort);
     Object.assign(ort.env.wasm, command.wasm);
-    for (const { model, ...sent } of command.models) {
-      const files = sent.files.map(({ name, handle }) => reopen(name, handle));
-      const pieces = sent.layout.pieces.map((piece) => ({ ...piece, file: files[piece.file] }));
-      const layout = { ...sent.layout, pieces };
-      sessions.push(
-        await loadSession(ort, { model, layout, sessionOptions, signal: budget.ranOut }),
-      );
-      for (const file of files) file.close();
+    const [signal, otherCount] = [budget.ranOut, command.models.length - 1];
+    for (const { outline, files: sent } of command.models) {
+      const files = sent.map(({ name, handle }) => reopen(name, handle));
+      const session = await loadSession(ort, { ...command, outline, files, signal, otherCount });
+      sessions.push(session);
+      if (!readsFiles(session)) for (const file of files) file.close();
     }
     return sessions.map(({ inputMetadata, outputMetadata }, index) => ({
       inputMetadata,
       outputMetadata,
-      quantizesDynamically: quantizesDynamically(command.models[index].model),
+      quantizesDynamically: command.models[index].outline.quantisesActivations,
     }));
   }
 
@@ -71,6 +59,7 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     ]);
     const session = sessions[index];
     const outputs = await (outputNames ? session.run(feeds, outputNames) : session.run(feeds));
+    readBytes = bytesReadBy(session);
     return Object.entries(outputs).map(([name, output]) =>
       command.keep.includes(name) ? keep.add(name, output) : pack(name, output),
     );
@@ -95,11 +84,16 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
 
   function failureOf(thrown: unknown): Failure {
     const { message } = asError(thrown);
-    const requestedBytes = budget.refusedBytes;
     if (budget.ranOut.aborted || NO_MEMORY.test(message)) {
-      return { message, code: "OUT_OF_MEMORY", requestedBytes, isSpoiled: true };
+      return {
+        message,
+        code: "OUT_OF_MEMORY",
+        requestedBytes: budget.refusedBytes,
+        ranOut: true,
+        isSpoiled: true,
+      };
     }
-    const code = thrown instanceof TensorHeapError ? thrown.code : undefined;
+    const { code, requestedBytes } = thrown instanceof TensorHeapError ? thrown : {};
     // These have unwound the wasm stack without running its destructors.
     const isSpoiled = thrown instanceof WebAssembly.RuntimeError || !(thrown instanceof Error);
     return { message, code, requestedBytes, isSpoiled };
@@ -108,6 +102,7 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
   const usage = () => ({
     memoryBytes: budget.memory?.buffer.byteLength ?? 0,
     keptBytes: keep.sizeBytes,
+    readBytes,
   });
 
   const reply = openPort(async (command: Command) => {

@@ -20,6 +20,21 @@ export interface ModelProgress {
 
 /** What a load takes beside ORT's session options. */
 export interface LoadOptions {
+  /**
+   * Where the weights are after the load. Providers other than the CPU always hold all of them.
+   *
+   * - `"auto"`, the default, does all that costs neither bits nor time. Embedding tables stay in the
+   *   file, which stays open until the release, and a tied table is held once.
+   * - `"resident"` holds every weight, and needs the file no more.
+   * - `"streamed"` also reads, for each run, the weights that do not fit `openModel`'s `maxBytes`.
+   */
+  weights?: "auto" | "resident" | "streamed" | undefined;
+  /**
+   * Adds the input `num_logits_to_keep` to a decoder whose head allows it; `inputNames` tells. It is
+   * an `int64` scalar: the number of last positions that the output `logits` has. Without it, or
+   * with 0, that has all positions.
+   */
+  lastLogits?: boolean | undefined;
   /** Cancels the load, which then rejects with the signal's reason. */
   signal?: AbortSignal | undefined;
   /** Called as a download arrives, and once for a file that is at hand. */
@@ -110,6 +125,8 @@ export interface ModelStats {
   memoryBytes: number;
   /** The size of the kept tensors, which lie beside that memory and do not count towards its limit. */
   keptBytes: number;
+  /** What the last run read from the files: rows of tables, and streamed weights. */
+  readBytes: number;
   /** The limit that the model was opened with. */
   maxBytes: number | undefined;
 }

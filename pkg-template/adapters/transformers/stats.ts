@@ -15,7 +15,7 @@ export const outcomes = new WeakMap<object, readonly Model[] | string>();
 export function leanStats(pipelineOrModel: object): LeanStats {
   const outcome = outcomes.get(pipelineOrModel) ?? "it was not loaded through lean()";
   if (typeof outcome === "string") {
-    const nothing = { memoryBytes: 0, maxBytes: undefined, keptBytes: 0 };
+    const nothing = { memoryBytes: 0, maxBytes: undefined, keptBytes: 0, readBytes: 0 };
     return { applied: false, reason: outcome, ...nothing };
   }
   // The models share a worker.

@@ -181,24 +181,26 @@ test("bad options are rejected", async () => {
 });
 
 test("paged caches never run out of reservations that add up to the whole pool", async () => {
-  for (const [rowBytes, mostPages, cacheCount, isExact] of [
+  for (const [rowBytes, mostPages, cacheCount, isVaried] of [
     [3072, 40, 1, false],
     [3072, 40, 1, true],
-    [100, 70, 3, false],
+    [1000, 33, 3, false],
     [8, 200, 2, true],
     [512, 2, 1, false],
   ]) {
     const bytesFor = (pages) => cacheCount * pages * (Math.ceil(rowBytes / 8) * 64 + 64);
     const pool = createPool({ maxBytes: 5 * bytesFor(mostPages) });
     const request = async (_, index) => {
-      const pages = index % 3 === 0 ? mostPages : 1 + ((index * 37) % mostPages);
-      const session = await pool.admit({ reserveBytes: bytesFor(isExact ? pages : mostPages) });
+      const pages = isVaried ? 1 + ((index * 37) % mostPages) : mostPages;
+      const session = await pool.admit({ reserveBytes: bytesFor(pages) });
       try {
         const caches = Array.from({ length: cacheCount }, () => session.paged("uint8", [rowBytes]));
         for (let page = 0; page < pages; page++) {
           for (const cache of caches) cache.append(8);
-          await null;
+          if ((index * page) % 3 === 0) await null;
         }
+        // Requests end out of step, and are mostly full when another starts.
+        for (let turn = (index * 101) % (6 * mostPages); turn > 0; turn--) await null;
       } finally {
         session.close();
       }

@@ -370,7 +370,19 @@ const OPERATIONS = {
   },
   trim: (p) => p.pool.trim(),
   clearIdle(p) {
-    if (p.pool.stats().highWaterBytes <= 4 * TOUCHED_BYTES) p.pool.clearIdle();
+    if (p.pool.stats().highWaterBytes > 4 * TOUCHED_BYTES) return;
+    p.pool.clearIdle();
+    // Rows that every holder of their page has truncated away.
+    for (const page of p.blocks.filter(({ kind }) => kind === "page")) {
+      const rowCounts = p
+        .holdersOf(page)
+        .map(({ holds, length, handle }) =>
+          holds.at(-1) === page ? ((length - 1) % handle.rowsPerPage) + 1 : Infinity,
+        );
+      for (const { ptr, bytes } of page.spans.splice(Math.max(0, ...rowCounts))) {
+        assert.ok(!bytesAt(p.pool, ptr, bytes).some(Boolean), "an idle row was not cleared");
+      }
+    }
   },
   compact(p) {
     if (p.compact) p.pool.compact();

@@ -37,6 +37,7 @@ fn script(seed: u64, steps: usize) -> Script {
         let op = any(&mut rng);
         let odds = odds.entry(discriminant(&op)).or_insert_with(|| match op {
             Op::Rent(..) | Op::RentBlock(..) | Op::Release(_) => rng.u8(4..=16),
+            Op::UseMapped(..) => rng.u8(..=16),
             _ => [0, 0, 1, 2, 4, 8][usize::from(rng.u8(..6))],
         });
         if rng.u8(..16) < *odds {
@@ -85,6 +86,9 @@ fn the_pool_agrees_with_the_model() {
         scripts_with(|tally| tally.pages_copied > 0),
         scripts_with(|tally| tally.charges_passed > 0),
         scripts_with(|tally| tally.reservations_defended > 0),
+        scripts_with(|tally| tally.evictions > 10),
+        scripts_with(|tally| tally.mapped_moves > 0),
+        scripts_with(|tally| tally.writes_reported > 0),
         scripts_with(|tally| (15 << 28..=1 << 32).contains(&tally.highest_end)),
         scripts_with(|tally| tally.highest_end > 15 << 30),
     ];

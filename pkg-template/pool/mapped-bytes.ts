@@ -199,6 +199,7 @@ export class MappedBytes {
     this.checkLive();
     const { owner, id, note } = this.lease;
     const { core } = owner;
+    core.gateway.checkReady();
     const packed = core.gateway.change(owner, (raw) => raw.pinMapped(id), this.byteLength);
     this.ptr = quickPtr(Math.abs(packed));
     if (this.#pinCount++ === 0 && packed < 0) {

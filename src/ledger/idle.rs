@@ -31,6 +31,7 @@ impl<M: Memory> Ledger<M> {
             self.memory.fill(range, 0);
         }
         self.clear_unused_rows();
+        self.clear_mapped_padding();
         for session in 0..self.sessions.0.index_limit() {
             let mut id = self.sessions.0[session].first;
             while id != NIL {

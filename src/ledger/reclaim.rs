@@ -1,6 +1,6 @@
 //! The one step by which every kind of rental gets its block, taking back what it must.
 
-use super::Ledger;
+use super::{Ledger, mapped::SPARE_NODES};
 use crate::{
     Memory,
     blocks::{Id, Need, NoRoom, Reach},
@@ -44,6 +44,7 @@ impl<M: Memory> Ledger<M> {
         if need.size > self.heap.max_size() - self.used_size() {
             return Err(NoRoom::Heap);
         }
+        self.heap.reserve(SPARE_NODES)?;
         if !self.is_crowded(need.size) {
             self.put_back_holes();
             match self.carve_from_free(need) {

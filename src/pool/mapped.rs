@@ -130,6 +130,27 @@ impl<M: Memory> Pool<M> {
         Ok(self.ledger.is_resident(self.live_mapping(mapped.own)?))
     }
 
+    /// [`Self::pin_mapped`] for a memory that lends no slices. If the bytes are not resident, `fill`
+    /// gets the memory and the range of it to fill from [`Mapped::file_range`].
+    pub fn pin_mapped_with<E: From<Error>>(
+        &mut self,
+        mapped: Mapped,
+        fill: impl FnOnce(&mut M, Range<u64>) -> Result<(), E>,
+    ) -> Result<MappedPin, E> {
+        let id = self.live_mapping(mapped.own)?;
+        self.ledger.pin_mapped(id)?;
+        if !self.ledger.is_resident(id) {
+            let target = self.ledger.mapped_range(id);
+            if let Err(error) = fill(self.memory_mut(), target) {
+                let _ = self.ledger.unpin_mapped(id, false);
+                return Err(error);
+            }
+            self.ledger.count_read(id, mapped.bytes);
+            self.ledger.mark_filled(id);
+        }
+        Ok(MappedPin(mapped.own))
+    }
+
     /// Ends a pin. The bytes stay resident until the pool or their session needs the room.
     pub fn unpin_mapped(&mut self, pin: MappedPin) -> Result<(), Error> {
         match self.ledger.unpin_mapped(self.pinned_mapping(pin.0)?, true) {
@@ -185,17 +206,9 @@ impl<M: DirectMemory> Pool<M> {
         mapped: Mapped,
         read: impl FnOnce(&mut [u8], u64) -> Result<(), E>,
     ) -> Result<MappedPin, ReadError<E>> {
-        let id = self.live_mapping(mapped.own)?;
-        self.ledger.pin_mapped(id)?;
-        if !self.ledger.is_resident(id) {
-            let target = self.ledger.mapped_range(id);
-            if let Err(error) = self.read_into(id, target, mapped.file_offset, read) {
-                let _ = self.ledger.unpin_mapped(id, false);
-                return Err(error);
-            }
-            self.ledger.mark_filled(id);
-        }
-        Ok(MappedPin(mapped.own))
+        self.pin_mapped_with(mapped, |memory, target| {
+            read_into(memory, target, mapped.file_offset, read)
+        })
     }
 
     /// Copies the rows `indices` of a mapped table into `target`, which they must fill, without
@@ -227,24 +240,26 @@ impl<M: DirectMemory> Pool<M> {
                 let start = self.ledger.mapped_range(id).start + skipped;
                 self.memory_mut().copy(start..start + bytes, at);
             } else {
-                self.read_into(id, at..at + bytes, mapped.file_offset + skipped, &mut read)?;
+                read_into(
+                    self.memory_mut(),
+                    at..at + bytes,
+                    mapped.file_offset + skipped,
+                    &mut read,
+                )?;
+                self.ledger.count_read(id, bytes);
             }
             at += bytes;
         }
         Ok(())
     }
+}
 
-    fn read_into<E>(
-        &mut self,
-        id: MappingId,
-        target: Range<u64>,
-        file_offset: u64,
-        read: impl FnOnce(&mut [u8], u64) -> Result<(), E>,
-    ) -> Result<(), ReadError<E>> {
-        let bytes = target.end - target.start;
-        let [slice] = self.memory_mut().slices_mut([target]).ok_or(NOT_LENDABLE)?;
-        read(slice, file_offset).map_err(ReadError::Read)?;
-        self.ledger.count_read(id, bytes);
-        Ok(())
-    }
+fn read_into<E>(
+    memory: &mut impl DirectMemory,
+    target: Range<u64>,
+    file_offset: u64,
+    read: impl FnOnce(&mut [u8], u64) -> Result<(), E>,
+) -> Result<(), ReadError<E>> {
+    let [slice] = memory.slices_mut([target]).ok_or(NOT_LENDABLE)?;
+    read(slice, file_offset).map_err(ReadError::Read)
 }

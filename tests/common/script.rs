@@ -145,6 +145,18 @@ pub enum Op {
     Append(Pick, u8),
     Truncate(Pick, u8),
     DropBefore(Pick, u8),
+    /// Maps several ranges of about one size.
+    Map(Pick, Size, u8),
+    MapPart(Pick, Size, Size),
+    Unmap(Pick),
+    PinMapped {
+        which: Pick,
+        read_fails: bool,
+    },
+    UnpinMapped(Pick),
+    /// Pins and unpins this many mappings in turn.
+    UseMapped(Pick, u8),
+    WriteMapped(Pick),
     Fork(Pick, Pick),
     Retain(Pick),
     Release(Pick),

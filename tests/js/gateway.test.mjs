@@ -56,6 +56,9 @@ function scene(options) {
     binding: session.bind(planOf(256)),
     cache: session.paged("uint8", [64], { label: "rows" }),
   };
+  const file = { readSync() {} };
+  state.mapped = session.map(file, { offset: 0, dtype: "uint8", shape: [4, 64] });
+  state.mappedPin = state.mapped.rows(0, 1).pin();
   state.item = state.region.dynamic("uint8", [8]);
   state.cache.append(20);
   session.use({ dispose: () => (state.isResourceDisposed = true) });
@@ -101,6 +104,10 @@ const CALLS = [
   ({ cache }) => cache.dropBefore(cache.length),
   ({ cache, pool }) => cache.fork(pool.root),
   ({ tensor, pool }) => pool.root.share(tensor),
+  ({ mapped }) => mapped.pin(),
+  ({ mapped }) => mapped.rows(1, 2),
+  ({ mapped }) => mapped.release(),
+  ({ mappedPin }) => mappedPin.release(),
   ({ session }) => session.close(),
   ({ pool }) => pool.session(),
   ({ pool }) => pool.run(() => {}),

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import fc from "fast-check";
 import { tsImport } from "tsx/esm/api";
 import { assertAll, bytesAt, fails, MIB, planOf, settle } from "./pools.mjs";
+import { MAPPED_OPERATIONS } from "./mapped-operations.mjs";
 import { Shadow } from "./shadow.mjs";
 import { SHARING_OPERATIONS } from "./sharing-operations.mjs";
 
@@ -65,7 +66,9 @@ class Program extends Shadow {
     const charge = guarded ? roundUp(bytes, 512) + 1024 : roundUp(bytes || 1, 64);
     const before = owner.real.stats().usedBytes;
     const rental = this.attempt(call, (error) => {
-      if (before + charge > owner.maxBytes || this.hasReservations) return;
+      const { mappedBytes } = owner.real.stats();
+      const pinnedBytes = this.mappedPins.length + this.loads.length > 0 ? mappedBytes : 0;
+      if (before + pinnedBytes + charge > owner.maxBytes || this.hasReservations) return;
       const { largestFreeBytes, capacityBytes } = this.pool.stats();
       const padded = charge + Math.max(alignment - 64, 0);
       assert.ok(largestFreeBytes < padded, "a hole would have fitted");
@@ -100,7 +103,10 @@ class Program extends Shadow {
     const { events, rentals } = parseTrace(this.recording.stop());
     this.recording = undefined;
     const freed = new Set(events.filter((event) => event < 0).map((event) => ~event));
-    const live = rentals.filter((_, index) => !freed.has(index));
+    const held = rentals.filter((_, index) => !freed.has(index));
+    const live = held.filter(({ kind }) => kind !== "mapped");
+    const mapped = this.pool.snapshot().blocks.filter(({ state }) => state === "mapped");
+    assert.equal(held.length - live.length, mapped.length);
     const { liveCount, liveBytes } = this.pool.stats();
     assert.deepEqual(
       [live.length, live.reduce((sum, { bytes }) => sum + bytes, 0)],
@@ -132,8 +138,11 @@ class Program extends Shadow {
     }
     this.waiters = this.waiters.filter(({ state }) => state === "waiting");
     if (this.waiters.length > 0 && !this.faulty && !this.hasReservations) {
-      const { largestFreeBytes, liveCount } = this.pool.stats();
-      assert.ok(liveCount > 0 && largestFreeBytes < this.waiters[0].mostBytes, "it waits in vain");
+      const { largestFreeBytes, liveCount, mappedBytes } = this.pool.stats();
+      assert.ok(
+        liveCount + mappedBytes > 0 && largestFreeBytes < this.waiters[0].mostBytes,
+        "it waits in vain",
+      );
     }
   }
 }
@@ -150,6 +159,7 @@ function typedShape(bytes, choice) {
 /** Each takes the program and a step: `{ a, b, bytes, options }`, where `a` and `b` choose. */
 const OPERATIONS = {
   ...SHARING_OPERATIONS,
+  ...MAPPED_OPERATIONS,
   open(p, { b, bytes }) {
     const maxBytes = b % 3 === 0 ? 4 * bytes : undefined;
     const session = { maxBytes: maxBytes ?? Infinity, adopted: [], disposed: [] };
@@ -408,6 +418,9 @@ const WEIGHTS = {
   open: 2,
   resize: 3,
   contiguous: 2,
+  map: 3,
+  useMapped: 4,
+  unpinMapped: 2,
 };
 
 /** Lists of steps whose sizes are spread evenly over the powers of two up to `2 ** sizeBits`. */
@@ -455,6 +468,8 @@ export async function runProgram(pool, options, steps, faulty = false) {
   for (const { controller } of program.waiters) controller.abort();
   await program.settle();
   while (program.sessions.length > 1) await OPERATIONS.close(program, { a: 0 });
+  await OPERATIONS.finishReads(program);
+  while (program.mappedPins.length > 0) OPERATIONS.unpinMapped(program, { a: 0 });
   while (program.pins.length > 0) OPERATIONS.unpin(program, { a: 0 });
   for (const block of program.blocks.filter(({ count }) => count > 0)) {
     if (block.kind === "malloc") pool.free(block.spans[0].ptr);

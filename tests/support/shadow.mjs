@@ -1,5 +1,6 @@
 // What a pool should hold, kept in a form too simple to be wrong, and compared with the real one.
 import assert from "node:assert/strict";
+import { checkMappings } from "./mapped-operations.mjs";
 import { assertBalanced, fails, PAGE } from "./pools.mjs";
 
 const sum = (items, key) => items.reduce((total, item) => total + item[key], 0);
@@ -23,6 +24,11 @@ export class Shadow {
   dead = [];
   /** Bytes of the memory that are not the pool's. */
   foreign = [];
+  /** Mapped tensors, their pins, their pending loads, and the reads that those wait for. */
+  mappings = [];
+  mappedPins = [];
+  loads = [];
+  reads = [];
   #serial = 0;
 
   constructor(pool, { compact = false }) {
@@ -106,7 +112,8 @@ export class Shadow {
       assert.equal(handle.released, true);
       fails("USE_AFTER_RELEASE", () => handle.data);
     }
-    this.#checkBytes([...this.blocks.flatMap(({ spans }) => spans), ...this.foreign]);
+    const rented = this.blocks.flatMap(({ spans }) => spans);
+    this.#checkBytes([...rented, ...this.foreign, ...checkMappings(this)]);
     this.#checkAccounts();
   }
 
@@ -178,7 +185,7 @@ export class Shadow {
       const own = blocks.filter(({ owner }) => owner === session);
       const stats = session.real.stats();
       assert.deepEqual([stats.liveBytes, stats.liveCount], [sum(own, "bytes"), own.length]);
-      assert.ok(stats.usedBytes <= session.maxBytes);
+      assert.ok(stats.usedBytes + stats.mappedBytes <= session.maxBytes);
     }
     assert.equal(sum(pool.leaks(), "bytes"), liveBytes);
     assertBalanced(pool);

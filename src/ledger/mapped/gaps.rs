@@ -87,10 +87,14 @@ impl<M: Memory> Ledger<M> {
 
     /// Grows the free tail to serve `need`, unless that is known to fail. Each refusal by the
     /// memory can cost the engine a garbage collection.
-    pub(super) fn grow_tail_for(&mut self, need: Need) -> bool {
-        self.heap.can_serve(NIL, NIL, need)
-            || !self.mappings.gaps.is_fully_grown
-                && self.heap.grow_tail(need, &mut self.memory).is_ok()
+    pub(super) fn grow_tail_for(&mut self, need: Need) -> Result<bool, NoRoom> {
+        if self.mappings.gaps.is_fully_grown {
+            return Ok(self.heap.can_serve(NIL, NIL, need));
+        }
+        match self.heap.grow_tail(need, &mut self.memory) {
+            Err(NoRoom::Heap) => Ok(false),
+            grown => grown.map(|()| true),
+        }
     }
 
     /// Takes all the pages that the limit and the memory allow. They are not touched.
@@ -159,7 +163,7 @@ impl<M: Memory> Ledger<M> {
                 (NIL, self.nearer_end(NIL))
             }
             Some(place) => place,
-            None if is_above_rental && self.grow_tail_for(need) => (NIL, Side::Below),
+            None if is_above_rental && self.grow_tail_for(need)? => (NIL, Side::Below),
             None if self.mappings.gaps.is_fully_grown => (NIL, Side::Above),
             None => return Err(NoRoom::Heap),
         };

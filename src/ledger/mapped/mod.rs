@@ -23,6 +23,7 @@ pub(super) use evict::is_evictable;
 use gaps::Gaps;
 use lists::{Links, List, Thread};
 use order::{Class, Order};
+pub(super) use place::SPARE_NODES;
 
 pub(crate) type MappingId = u32;
 
@@ -283,6 +284,17 @@ impl<M: Memory> Ledger<M> {
             pinned: to_bytes(pinned_size),
             resident: to_bytes(pinned_size + mappings.order(session).size),
             read,
+        }
+    }
+
+    /// Zeroes what lies between each mapping's last byte and the end of its block.
+    pub(super) fn clear_mapped_padding(&mut self) {
+        for id in 0..self.mappings.table.index_limit() {
+            let block = self.mappings.table[id].block;
+            if block != NIL {
+                let padding = self.mapped_range(id).end..self.block_range(block).end;
+                self.memory.fill(padding, 0);
+            }
         }
     }
 

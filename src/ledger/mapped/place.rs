@@ -14,6 +14,9 @@ use crate::{
 /// How many are taken from each list of the order.
 const CANDIDATES: usize = 6;
 
+/// Reserved before a search, so that nothing is evicted for a block that then has no node.
+pub(in crate::ledger) const SPARE_NODES: usize = 12;
+
 /// One search for a block.
 struct Search {
     need: Need,
@@ -32,6 +35,7 @@ impl<M: Memory> Ledger<M> {
         if size > self.heap.max_size() - self.used_size() {
             return Err(NoRoom::Heap);
         }
+        self.heap.reserve(SPARE_NODES)?;
         let (due, mapping) = (self.mappings.due_time(id), &self.mappings.table[id]);
         let (session, is_first_use) = (mapping.session, mapping.last_use == 0);
         let missed_bytes = self.mappings.read_bytes - mapping.read_bytes_at_last_use;
@@ -91,7 +95,7 @@ impl<M: Memory> Ledger<M> {
             Err(NoRoom::Heap) => self.trim(),
             done => return done,
         };
-        if self.heap.best_hole(search.need).is_none() && !self.grow_tail_for(search.need) {
+        if self.heap.best_hole(search.need).is_none() && !self.grow_tail_for(search.need)? {
             if self.evictable_size() == 0 {
                 return self.carve_at_any_cost(search.need);
             }

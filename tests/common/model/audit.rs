@@ -24,6 +24,7 @@ impl Model {
     pub(super) fn audit(&mut self) {
         self.follow_slides();
         self.audit_rentals();
+        self.audit_mappings();
         self.audit_sessions();
         self.audit_space();
         self.audit_reservations();
@@ -36,7 +37,8 @@ impl Model {
             return;
         }
         self.tally.moves += 1;
-        assert!(self.compact);
+        assert!(self.compact || self.files.were_read);
+        self.tally.mapped_moves += u32::from(!self.compact);
         for index in 0..self.rentals.len() {
             let rental = &self.rentals[index];
             if self.can_slide(rental) {
@@ -105,7 +107,7 @@ impl Model {
             assert_eq!(stats.live_bytes, sum(|rental| rental.bytes));
             assert_eq!(stats.used_bytes, sum(Rental::charge_bytes));
             assert_eq!(stats.peak_live_bytes, account.peak_live_bytes);
-            assert!(stats.used_bytes <= account.max_bytes);
+            assert!(stats.used_bytes + stats.mapped_bytes <= account.max_bytes);
         }
         let stats = self.pool.stats();
         assert_eq!(
@@ -117,9 +119,10 @@ impl Model {
         assert_eq!(stats.session_count, self.accounts.len() as u64 - 1);
     }
 
-    /// The granules that rentals take, in order, with neighbours that share one joined.
+    /// The granules that rentals and pinned mappings take, in order, with neighbours that share one joined.
     fn used_ranges(&self) -> Vec<Range<u64>> {
         let stretches = self.rentals.iter().flat_map(|rental| &rental.stretches);
+        let stretches = stretches.chain(self.pinned_blocks(None));
         let mut stretches: Vec<_> = stretches.filter(|range| !range.is_empty()).collect();
         stretches.sort_unstable_by_key(|stretch| stretch.start);
         for pair in stretches.windows(2) {
@@ -143,7 +146,7 @@ impl Model {
             .filter(|range| !range.is_empty())
     }
 
-    fn holds_all_its_pages(&self) -> bool {
+    pub(super) fn holds_all_its_pages(&self) -> bool {
         self.pool.stats().capacity_bytes == self.heap_ranges().map(|range| len(&range)).sum::<u64>()
     }
 
@@ -154,24 +157,33 @@ impl Model {
             self.pool.memory_mut().note_handed_out(range);
             self.tally.highest_end = self.tally.highest_end.max(range.end);
         }
-        assert_eq!(stats.used_bytes, used.iter().map(len).sum::<u64>());
-        let accounted_bytes = stats.used_bytes + stats.cached_bytes + stats.free_bytes;
+        assert_eq!(
+            stats.used_bytes + self.pinned_bytes(None),
+            used.iter().map(len).sum::<u64>()
+        );
+        let accounted_bytes =
+            stats.used_bytes + stats.cached_bytes + stats.mapped_bytes + stats.free_bytes;
         assert_eq!(accounted_bytes, stats.capacity_bytes);
         assert!(stats.capacity_bytes <= self.max_bytes);
         assert!(stats.largest_free_bytes <= stats.free_bytes);
         if !self.holds_all_its_pages() {
             assert!(self.max_bytes < u64::MAX, "pages were lost");
-        } else if stats.cached_bytes == 0 {
-            let mut largest = 0;
-            for heap in self.heap_ranges() {
-                let mut start = heap.start;
-                for range in used.iter().filter(|range| heap.contains(&range.start)) {
-                    (largest, start) = (largest.max(range.start - start), range.end);
-                }
-                largest = largest.max(heap.end - start);
-            }
-            assert_eq!(stats.largest_free_bytes, largest);
+        } else if stats.cached_bytes == 0 && !self.has_evictable_bytes() {
+            assert_eq!(stats.largest_free_bytes, self.largest_gap_bytes());
         }
+    }
+
+    /// The largest hole that there would be, with nothing cached and all evicted.
+    pub(super) fn largest_gap_bytes(&self) -> u64 {
+        let (used, mut largest) = (self.used_ranges(), 0);
+        for heap in self.heap_ranges() {
+            let mut start = heap.start;
+            for range in used.iter().filter(|range| heap.contains(&range.start)) {
+                (largest, start) = (largest.max(range.start - start), range.end);
+            }
+            largest = largest.max(heap.end - start);
+        }
+        largest
     }
 
     fn audit_footprint(&self) {
@@ -183,7 +195,8 @@ impl Model {
         }
         let mark = stats.high_water_bytes;
         assert!(resident_bytes <= mark, "touched what was never handed out");
-        assert!(mark <= reached_bytes + self.rolled_back_bytes);
+        // Mapped bytes also move to places that no pin ever shows.
+        assert!(self.files.were_read || mark <= reached_bytes + self.rolled_back_bytes);
         assert!((self.before.0.high_water_bytes..=stats.capacity_bytes).contains(&mark));
         assert_eq!(
             stats.grow_count,
@@ -195,6 +208,7 @@ impl Model {
             && estate.range.end == memory.pages * MEMORY_PAGE_BYTES
             && !memory.was_raced
             && !self.has_reserved
+            && !self.files.were_read
             && stats.capacity_bytes > self.initial_capacity_bytes
             && self.holds_all_its_pages()
         {
@@ -212,7 +226,15 @@ impl Model {
         for (run, value) in self.memory().contents.within(0..u64::MAX) {
             // A released member's poison stays in a granule that it shares.
             let is_poisoned_rest = value == POISON && len(&run) < 128 && self.debug;
-            left.set(run, if is_poisoned_rest { 0 } else { value });
+            let is_mapped = self.is_mapped_value(value);
+            left.set(
+                run,
+                if is_poisoned_rest || is_mapped {
+                    0
+                } else {
+                    value
+                },
+            );
         }
         for rental in &self.rentals {
             let whole = rental.stretches.iter().filter(|_| {
@@ -236,7 +258,7 @@ impl Model {
         }
         assert_eq!((result, self.pool.stats().cached_bytes), (Ok(()), 0));
         self.follow_slides();
-        if !self.holds_all_its_pages() {
+        if !self.holds_all_its_pages() || self.has_evictable_bytes() {
             return;
         }
         let sliding = self.rentals.iter().filter(|rental| self.can_slide(rental));

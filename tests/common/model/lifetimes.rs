@@ -51,6 +51,7 @@ impl Model {
         for index in 0..self.rentals.len() {
             self.pass_on_charge(index);
         }
+        self.end_mappings(|mapping| mapping.session == Some(session));
         let result = self.call(|pool| pool.close_session(session));
         self.dead.sessions.push(session);
         self.settle(result, &damages);

@@ -6,6 +6,7 @@
 mod audit;
 mod containers;
 mod lifetimes;
+mod mapped;
 mod misuse;
 mod renting;
 mod reservations;
@@ -113,6 +114,9 @@ pub struct Tally {
     pub pages_copied: u32,
     pub charges_passed: u32,
     pub reservations_defended: u32,
+    pub evictions: u32,
+    pub mapped_moves: u32,
+    pub writes_reported: u32,
     pub grow_calls: u32,
     pub highest_end: u64,
 }
@@ -138,6 +142,7 @@ pub struct Model {
     accounts: Vec<Account>,
     rentals: Vec<Rental>,
     pins: Vec<Pin>,
+    files: mapped::Files,
     dead: misuse::Dead,
     last_tag: u32,
     peak_live_bytes: u64,
@@ -262,6 +267,7 @@ impl Model {
             ration: faults.ration,
             rentals: Vec::new(),
             pins: Vec::new(),
+            files: mapped::Files::default(),
             dead: misuse::Dead::default(),
             last_tag: SCRIBBLE,
             peak_live_bytes: 0,
@@ -309,6 +315,13 @@ impl Model {
             Op::Append(which, count) => self.append(which, count)?,
             Op::Truncate(which, dropped) => self.truncate(which, dropped)?,
             Op::DropBefore(which, kept) => self.drop_before(which, kept)?,
+            Op::Map(owner, size, count) => self.map(owner, size, count)?,
+            Op::MapPart(which, start, size) => self.map_part(which, start, size)?,
+            Op::Unmap(which) => self.unmap(which)?,
+            Op::PinMapped { which, read_fails } => self.pin_mapped(which, read_fails)?,
+            Op::UnpinMapped(which) => self.unpin_mapped(which)?,
+            Op::UseMapped(first, count) => self.use_mapped(first, count),
+            Op::WriteMapped(which) => self.write_mapped(which)?,
             Op::Fork(which, owner) => self.fork(which, owner)?,
             Op::Retain(which) => self.retain(which)?,
             Op::Release(which) => self.release(which)?,
@@ -323,6 +336,7 @@ impl Model {
             Op::Trim => {
                 self.call(Pool::trim);
                 assert_eq!(self.pool.stats().cached_bytes, 0);
+                self.expect_all_evicted();
             }
             Op::ClearIdle => self.clear_idle(),
             Op::Compact => self.compact(),
@@ -349,6 +363,9 @@ impl Model {
     fn empty(&mut self) {
         while self.accounts.len() > 1 {
             self.step(&Op::CloseSession(0));
+        }
+        while self.has_mapped_pins() {
+            self.step(&Op::UnpinMapped(0));
         }
         while !self.pins.is_empty() {
             self.step(&Op::Unpin(0));

@@ -68,11 +68,13 @@ impl Rental {
 impl Model {
     pub(super) fn room_bytes(&self, session: Session) -> u64 {
         let account = self.accounts.iter().find(|a| a.session == session).unwrap();
-        account.max_bytes
-            - self
-                .owned_by(session)
-                .map(Rental::charge_bytes)
-                .sum::<u64>()
+        account.max_bytes - self.charged_bytes(session)
+    }
+
+    /// What the session cannot be made to give up.
+    pub(super) fn charged_bytes(&self, session: Session) -> u64 {
+        let rented_bytes: u64 = self.owned_by(session).map(Rental::charge_bytes).sum();
+        rented_bytes + self.pinned_bytes(Some(session))
     }
 
     /// Passes on a result, if the pool was right to grant or to refuse the demand.
@@ -83,7 +85,10 @@ impl Model {
         let shortage = match result {
             Ok(granted) => {
                 assert!(!is_over_budget, "granted past the budget");
-                if stats.high_water_bytes > self.before.0.high_water_bytes && !self.has_reserved {
+                if stats.high_water_bytes > self.before.0.high_water_bytes
+                    && !self.has_reserved
+                    && !self.files.were_read
+                {
                     assert_eq!(stats.cached_bytes, 0, "the mark rose past cached pages");
                 }
                 return Some(granted);
@@ -102,7 +107,7 @@ impl Model {
         if shortage.limit == Limit::Session {
             assert!(is_over_budget, "the budget had room");
             let account = self.pool.session_stats(demand.session).unwrap();
-            let max_bytes = account.used_bytes + self.room_bytes(demand.session);
+            let max_bytes = self.charged_bytes(demand.session) + self.room_bytes(demand.session);
             assert_eq!(shortage.live_bytes, account.live_bytes);
             assert_eq!(shortage.max_bytes, max_bytes);
             return None;
@@ -134,8 +139,17 @@ impl Model {
             return;
         }
         assert!(stats.largest_free_bytes < bytes, "a hole had room");
+        if stats.cached_bytes == 0 && self.holds_all_its_pages() {
+            assert!(
+                self.largest_gap_bytes() < bytes,
+                "evicting would have made room"
+            );
+        }
         if stats.cached_bytes > 0 {
-            assert!(stats.used_bytes + bytes > self.max_bytes.min(stats.capacity_bytes));
+            assert!(
+                stats.used_bytes + self.pinned_bytes(None) + bytes
+                    > self.max_bytes.min(stats.capacity_bytes)
+            );
         }
         let end = memory.pages * tensorheap::MEMORY_PAGE_BYTES;
         let could_grow = self.can_grow
@@ -144,12 +158,16 @@ impl Model {
             && end + bytes + 128 <= MAX_HEAP_BYTES;
         assert!(!could_grow, "the memory could have grown");
         if self.can_join_all_holes() {
-            assert!(stats.free_bytes < bytes, "compaction would have made room");
+            assert!(
+                stats.free_bytes + stats.mapped_bytes < bytes,
+                "compaction would have made room"
+            );
         }
     }
 
     fn can_join_all_holes(&self) -> bool {
         self.compact
+            && !self.has_mapped_pins()
             && self.memory().estates.len() == 1
             && self.rentals.iter().all(|rental| self.can_slide(rental))
     }
@@ -275,7 +293,8 @@ impl Model {
             paid_bytes: rental.charge_bytes(),
         };
         if matches!(result, Err(Error::OutOfMemory(shortage)) if shortage.limit == Limit::Pool) {
-            let reachable_bytes = self.pool.stats().free_bytes + demand.paid_bytes;
+            let stats = self.pool.stats();
+            let reachable_bytes = stats.free_bytes + stats.mapped_bytes + demand.paid_bytes;
             let had_room = self.can_join_all_holes() && demand.block_bytes <= reachable_bytes;
             assert!(!had_room, "the block could have widened");
         }

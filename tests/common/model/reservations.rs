@@ -7,7 +7,7 @@ use super::{super::allocator::take_refusal, Account, Model, Rental};
 impl Model {
     pub(super) fn unspent_bytes(&self, session: Session) -> u64 {
         let account = self.accounts.iter().find(|a| a.session == session);
-        let used_bytes = self.owned_by(session).map(Rental::charge_bytes).sum();
+        let used_bytes = self.charged_bytes(session);
         account.map_or(0, |account| {
             account.reserve_bytes.saturating_sub(used_bytes)
         })
@@ -56,7 +56,8 @@ impl Model {
     pub(super) fn assert_all_is_promised(&self, bytes: u64, own_bytes: u64, max_bytes: u64) {
         assert!(bytes > own_bytes, "refused within its reservation");
         let (stats, memory) = (self.pool.stats(), self.memory());
-        let needed = stats.used_bytes + bytes + self.all_unspent_bytes() - own_bytes;
+        let needed = stats.used_bytes + self.pinned_bytes(None) + bytes + self.all_unspent_bytes()
+            - own_bytes;
         assert!(needed > stats.capacity_bytes, "the heap had room");
         let end = memory.pages * tensorheap::MEMORY_PAGE_BYTES + needed - stats.capacity_bytes;
         let would_not_grow = memory.refusals > self.before.1 || end + 128 > super::MAX_HEAP_BYTES;
@@ -65,7 +66,7 @@ impl Model {
 
     pub(super) fn audit_reservations(&self) {
         let charged_bytes: u64 = self.rentals.iter().map(Rental::charge_bytes).sum();
-        let promised_bytes = charged_bytes + self.all_unspent_bytes();
+        let promised_bytes = charged_bytes + self.pinned_bytes(None) + self.all_unspent_bytes();
         assert!(
             promised_bytes <= self.pool.stats().capacity_bytes,
             "a reservation was taken"

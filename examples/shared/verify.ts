@@ -8,12 +8,19 @@ import { pipeline } from "node:stream/promises";
 const HEAD_BYTES = 256;
 
 /** What the file is, if its first bytes show that it is not a model's. */
-export async function impostor(path: string): Promise<string | undefined> {
+async function impostor(path: string): Promise<string | undefined> {
   const head = await text(createReadStream(path, { end: HEAD_BYTES - 1 }));
   if (head === "") return "an empty file";
   if (head.startsWith("version https://git-lfs")) return "a Git LFS pointer";
   const isPage = /^\s*<(!doctype|!--|\?xml|(html|head|body|meta|script|title|form|h1|p)\b)/i;
   return isPage.test(head) ? "a web page, such as a network's sign-in page" : undefined;
+}
+
+/** An ETag is a file's digest only where the hub itself sends it, which its commit header shows. */
+export function digestIn(headers: Headers): string | undefined {
+  if (!headers.has("x-repo-commit")) return undefined;
+  const tag = headers.get("x-linked-etag") ?? headers.get("etag") ?? "";
+  return /\b([\da-f]{64}|[\da-f]{40})\b/.exec(tag)?.[0];
 }
 
 /** The hub names a large file by its SHA-256, and a small one by its id in git. */

@@ -2,9 +2,10 @@ import { invalid } from "./errors.js";
 import { describe } from "./text.js";
 
 /**
- * The typed array of each element type. Floats of 16 and 8 bits are their bits, in every engine.
- * 4-bit integers are two to a byte, the first in the low half, as in ONNX. Rows are not padded, so
- * their shape `[3, 3]` takes 5 bytes.
+ * The typed array of each element type. Floats of 16 bits or fewer are their bits, in every engine.
+ * 4-bit elements are two to a byte, the first in the low half, as in ONNX, and 6-bit ones four to
+ * three bytes. A complex number is two entries: its real part, and then its imaginary part.
+ * Rows are not padded, so a 4-bit shape of `[3, 3]` takes 5 bytes.
  */
 export interface DataOf {
   float32: Float32Array;
@@ -24,6 +25,13 @@ export interface DataOf {
   uint4: Uint8Array;
   float8e4m3fn: Uint8Array;
   float8e5m2: Uint8Array;
+  float8e4m3fnuz: Uint8Array;
+  float8e5m2fnuz: Uint8Array;
+  float8e8m0: Uint8Array;
+  float6e2m3: Uint8Array;
+  float6e3m2: Uint8Array;
+  float4e2m1: Uint8Array;
+  complex64: Float32Array;
 }
 
 /** An element type, by ONNX Runtime's name. */
@@ -36,8 +44,10 @@ export interface ElementType {
   readonly dtype: DType;
   /** The size of one entry of its typed array, and so its alignment. See `byteLengthOf`. */
   readonly bytes: number;
-  /** Whether two elements share each entry. */
-  readonly isPacked: boolean;
+  /** The size of one element. */
+  readonly bits: number;
+  /** Whether each element is one entry. */
+  readonly isPlain: boolean;
   /** Tells it from the other types in a hash. */
   readonly index: number;
   readonly View: new (buffer: ArrayBufferLike, byteOffset: number, length: number) => TypedArray;
@@ -63,6 +73,23 @@ const VIEWS = {
   uint4: Uint8Array,
   float8e4m3fn: Uint8Array,
   float8e5m2: Uint8Array,
+  float8e4m3fnuz: Uint8Array,
+  float8e5m2fnuz: Uint8Array,
+  float8e8m0: Uint8Array,
+  float6e2m3: Uint8Array,
+  float6e3m2: Uint8Array,
+  float4e2m1: Uint8Array,
+  complex64: Float32Array,
+};
+
+/** Of the types whose elements are not one entry each. */
+const BITS: Partial<Record<string, number>> = {
+  int4: 4,
+  uint4: 4,
+  float4e2m1: 4,
+  float6e2m3: 6,
+  float6e3m2: 6,
+  complex64: 64,
 };
 
 const TYPES = new Map<unknown, ElementType>(
@@ -71,7 +98,8 @@ const TYPES = new Map<unknown, ElementType>(
     {
       dtype: dtype as DType,
       bytes: View.BYTES_PER_ELEMENT,
-      isPacked: dtype.endsWith("int4"),
+      bits: BITS[dtype] ?? 8 * View.BYTES_PER_ELEMENT,
+      isPlain: BITS[dtype] === undefined,
       View,
       index,
     },
@@ -130,7 +158,7 @@ export function elementCount(shape: Shape): number {
 
 /** The typed array's length for `length` elements. An odd 4-bit one leaves half a byte unused. */
 export function arrayLengthOf(type: ElementType, length: number): number {
-  return type.isPacked ? Math.ceil(length / 2) : length;
+  return type.isPlain ? length : Math.ceil((length * type.bits) / (8 * type.bytes));
 }
 
 export function byteLengthOf(type: ElementType, length: number): number {
@@ -139,5 +167,5 @@ export function byteLengthOf(type: ElementType, length: number): number {
 
 /** The number of elements in `bytes`. It is fractional if they hold no whole number. */
 export function lengthIn(type: ElementType, bytes: number): number {
-  return type.isPacked ? 2 * bytes : bytes / type.bytes;
+  return (8 * bytes) / type.bits;
 }

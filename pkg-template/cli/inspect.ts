@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { checkedSettings, prepare } from "../adapters/onnxruntime/prepare.js";
+import { withPrepared } from "../adapters/onnxruntime/prepare.js";
+import { checkedSettings } from "../adapters/onnxruntime/settings.js";
 import { counted, formatBytes, inert } from "../base/text.js";
 import { reportOn, type Report } from "../models/onnx/report.js";
 
@@ -15,8 +16,9 @@ export function addInspectCommand(program: Command): void {
 }
 
 async function run(path: string, { json = false }): Promise<void> {
-  const { outline, files, close } = await prepare(path, checkedSettings({}));
-  const report = await reportOn(outline, files[0].name).finally(close);
+  const report = await withPrepared(path, checkedSettings({}), ({ outline, files, close }) =>
+    reportOn(outline, files[0].name).finally(close),
+  );
   console.log(json ? JSON.stringify(report, null, 2) : linesOf(report).map(inert).join("\n"));
 }
 

@@ -67,6 +67,9 @@ function chunkFeed(chunks: Chunks, sizeBytes: number | undefined): Feed {
   };
 }
 
+/** In Chromium, a read of a blob never settles if its reader is collected meanwhile. */
+const reading = new Set<object>();
+
 /**
  * Reads every chunk into one buffer. Chromium is slow to collect a buffer for each, and had over
  * 100 MiB of them at a time. The stream cannot fill the tensor itself, since it takes the buffer away.
@@ -82,6 +85,7 @@ function recycledChunks(reader: ReadableStreamBYOBReader): Chunks {
   reader.closed.then(onClosed).catch(() => {});
   return {
     async next() {
+      reading.add(reader);
       try {
         const result = await reader.read(new Uint8Array(buffer));
         if (!result.done) buffer = result.value.buffer;
@@ -89,6 +93,8 @@ function recycledChunks(reader: ReadableStreamBYOBReader): Chunks {
       } catch (error) {
         if (hasEnded) return { done: true };
         throw error;
+      } finally {
+        reading.delete(reader);
       }
     },
     cancel: () => reader.cancel(),
@@ -130,7 +136,7 @@ function bytesFeed(bytes: Uint8Array): Feed {
 }
 
 /** Content-Length counts compressed bytes, and another origin may hide that it compressed them. */
-function sizeOfBody({ headers, type }: Response): number | undefined {
+export function sizeOfBody({ headers, type }: Response): number | undefined {
   const length = headers.get("content-length") ?? "";
   const isPlain = type !== "cors" && !headers.has("content-encoding");
   return isPlain && /^\d+$/.test(length) ? Number(length) : undefined;
@@ -138,7 +144,8 @@ function sizeOfBody({ headers, type }: Response): number | undefined {
 
 /** Names a URL in messages. Its query and its user are left out, for they may hold a key. */
 export function nameOfUrl(url: string): string {
-  return quote(url.replace(/[?#].*/s, "").replace(/\/\/[^/]*@/, "//"));
+  if (/^data:/i.test(url)) return "the data: URL";
+  return quote(url.replace(/\/\/[^/]*@/, "//").replace(/[?#].*/s, ""));
 }
 
 export function openResponse(

@@ -7,9 +7,11 @@ export interface Feed {
   /** How many there are, if that is certain beforehand. */
   readonly sizeBytes: number | undefined;
   /** Waits until `take` can be called without waiting. False means the end. */
-  ready(): Promise<boolean>;
+  ready(wantedBytes: number, isSkipped?: boolean): Promise<boolean>;
   /** Passes over at most `maxBytes`, copies them to `target` if given, and returns their number. */
   take(maxBytes: number, target?: Uint8Array): number;
+  /** See `Source.willRead`. */
+  willRead?(ranges: readonly { startBytes: number; endBytes: number }[]): void;
   close(): void;
 }
 
@@ -54,7 +56,7 @@ export class Source {
     onRead?: (bytes: number) => void,
   ): Promise<number> {
     let doneBytes = 0;
-    while (doneBytes < lengthBytes && (await this.hasMore())) {
+    while (doneBytes < lengthBytes && (await this.#ready(lengthBytes - doneBytes, !target))) {
       this.#throwIfClosed();
       const rest = target?.().subarray(doneBytes);
       let takenBytes;
@@ -85,12 +87,23 @@ export class Source {
   }
 
   /** Waits for the next byte or the end. */
-  async hasMore(): Promise<boolean> {
+  hasMore(): Promise<boolean> {
+    return this.#ready(1, false);
+  }
+
+  /** Says which ranges will be read, in order, so that a server is asked for those in few requests. */
+  willRead(ranges: readonly { startBytes: number; endBytes: number }[]): void {
+    this.#feed.willRead?.(ranges);
+  }
+
+  async #ready(wantedBytes: number, isSkipped: boolean): Promise<boolean> {
     this.#throwIfClosed();
     // A stalled feed may never answer, so closing ends the wait too.
     const more = await new Promise<boolean>((resolve, reject) => {
       this.#interrupt = () => resolve(false);
-      this.#feed.ready().then(resolve, (cause) => reject(this.#failed(cause)));
+      this.#feed
+        .ready(wantedBytes, isSkipped)
+        .then(resolve, (cause) => reject(this.#failed(cause)));
     });
     this.#throwIfClosed();
     return more;

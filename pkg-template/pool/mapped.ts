@@ -192,7 +192,7 @@ export class MappedTensor<D extends DType = DType> {
     const [rowCount, ...rowShape] = this.shape;
     const rowLength = elementCount(rowShape);
     if (rowCount === undefined) throw invalid(`${bytes.name} is a scalar, which has no rows`);
-    if (this.#type.isPacked && rowLength % 2 !== 0) {
+    if ((rowLength * this.#type.bits) % 8 !== 0) {
       throw invalid(`the rows of ${bytes.name} are not whole bytes`);
     }
     const rowBytes = byteLengthOf(this.#type, rowLength);

@@ -1,5 +1,6 @@
-import { chmodSync, copyFileSync, existsSync, readFileSync } from "node:fs";
+import { chmodSync, copyFileSync, existsSync, readFileSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
+import { pathToFileURL } from "node:url";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 import { rollup } from "rollup";
 import { toText } from "../../pkg-template/bridge/wasm/ascii.js";
@@ -127,6 +128,13 @@ async function bundleCommand(): Promise<void> {
   if (!code.startsWith("#!")) write("pkg/cli.js", `#!/usr/bin/env node\n${code}`);
   chmodSync(at("pkg/cli.js"), 0o755);
   writePackageNotices("pkg/cli.licenses.txt", "cli.js", Object.keys(metafile.inputs));
+}
+
+/** `tensorheap/files`, which needs no wasm, for a script that cannot wait for the whole build. */
+export async function importFileLayer(): Promise<typeof import("tensorheap/files")> {
+  const outfile = at(`build/files-${process.pid}.mjs`);
+  await build({ ...COMMON, ...FOR_NODE, entryPoints: ["pkg-template/io/index.ts"], outfile });
+  return import(pathToFileURL(outfile).href).finally(() => rmSync(outfile, { force: true }));
 }
 
 /** Writes all of the package's JavaScript, and its wasm file. */

@@ -17,6 +17,7 @@ export interface Entry {
 export const ENTRIES: Entry[] = [
   { name: "index", source: "index" },
   { name: "slim", source: "slim" },
+  { name: "files", source: "io/index" },
   { name: "safetensors", source: "models/safetensors/index" },
   { name: "jax-js", source: "adapters/jax-js/index" },
   { name: "jax-js-register", source: "adapters/jax-js/register", nodeOnly: true },

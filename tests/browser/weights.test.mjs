@@ -10,7 +10,7 @@ for (const browser of ALL_ENGINES) {
       const { refusals, ...seen } = await runInPage("/tests/browser/weights.page.js", { browser });
       const loaded = [15, 15, 15, 15, 15, 1].map((count) => [count, 1, 0]);
       assert.deepEqual(seen, { firstPtr: 2 * 2 ** 16, loaded, isRead: true });
-      assert.match(refusals.join("\n"), /"absent": HTTP 404.*\n.*a web page\n"cut" is cut off/);
+      assert.match(refusals.join("\n"), /absent": HTTP 404.*\n.*a web page\n"cut" is cut off/);
     },
   );
 }

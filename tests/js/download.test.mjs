@@ -77,9 +77,12 @@ test("the model is downloaded once, with a progress bar", async (t) => {
 test("a refusal, a broken connection or a wrong file is named, and leaves no file", async (t) => {
   const hub = await setUp(t);
   for (const [sendWeights, reason] of [
-    [(response) => response.writeHead(404).end(WEIGHTS), /model\.onnx: HTTP 404/],
-    [(response) => response.write(HALF, () => response.destroy()), /Could not download .*\.onnx/],
-    [sending(SIGN_IN), /model\.onnx: the server sent a web page/],
+    [(response) => response.writeHead(404).end(WEIGHTS), /model\.onnx": HTTP 404/],
+    [
+      (response) => response.write(HALF, () => response.destroy()),
+      /could not read .*\.onnx.* cut off/,
+    ],
+    [sending(SIGN_IN), /model\.onnx": the server sent a web page/],
     [sending("version https://git-lfs.github.com/spec/v1\n"), /a Git LFS pointer/],
     [redirectingTo(Buffer.alloc(WEIGHTS.length, "damage")), /the file is damaged/],
   ]) {
@@ -91,14 +94,14 @@ test("a refusal, a broken connection or a wrong file is named, and leaves no fil
   }
 });
 
-test("a killed download is not taken for the model, and the next run clears it", async (t) => {
+test("a killed download is not taken for the model", async (t) => {
   const hub = await setUp(t);
   hub.sendWeights = (response) => response.write(HALF);
   const first = hub.fetchModel();
-  while (hub.files().length === 0 && first.child.exitCode === null) await setTimeout(20);
+  while (hub.requests.length < 3 && first.child.exitCode === null) await setTimeout(20);
   first.child.kill("SIGKILL");
   await first;
-  assert.match(hub.files().join(), /^model\.onnx\.\d+\.partial$/);
+  assert.deepEqual(hub.files(), []);
 
   hub.sendWeights = (response) => response.end(WEIGHTS);
   assert.equal((await hub.fetchModel()).status, 0);
@@ -106,10 +109,8 @@ test("a killed download is not taken for the model, and the next run clears it",
   assert.ok(hub.weights().equals(WEIGHTS));
 });
 
-test("a page that is in the cache already is replaced by the verified file", async (t) => {
+test("a file that the hub redirects to is checked against the digest in the redirect", async (t) => {
   const hub = await setUp(t);
-  fs.mkdirSync(join(hub.path, ".."), { recursive: true });
-  fs.writeFileSync(hub.path, SIGN_IN);
   hub.sendWeights = redirectingTo(WEIGHTS);
   assert.equal((await hub.fetchModel()).status, 0);
   assert.ok(hub.weights().equals(WEIGHTS));

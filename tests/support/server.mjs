@@ -12,6 +12,7 @@ export const ISOLATION_HEADERS = {
 const imports = {
   tensorheap: "/pkg/esm/index.js",
   "tensorheap/slim": "/pkg/esm/slim.js",
+  "tensorheap/files": "/pkg/esm/files.js",
   "tensorheap/safetensors": "/pkg/esm/safetensors.js",
   "tensorheap/jax-js": "/pkg/esm/jax-js.js",
   "tensorheap/tfjs": "/pkg/esm/tfjs.js",

@@ -1,6 +1,5 @@
 import { TensorHeapError } from "../../base/errors.js";
 import { inert } from "../../base/text.js";
-import type { Handle } from "../../io/open-file.js";
 import { startIsolate } from "./isolate.js";
 import type { Isolate, Reply, Command } from "./protocol.js";
 
@@ -10,8 +9,8 @@ export class Channel {
   #pending: { resolve(reply: Reply): void; reject(reason: unknown): void } | undefined;
   #ended: { reason: unknown; stopped: Promise<void> } | undefined;
 
-  constructor(ortUrl: string | undefined, handles: Handle[]) {
-    this.#isolate = startIsolate(ortUrl, handles, {
+  constructor(ortUrl: string | undefined, descriptors: number[]) {
+    this.#isolate = startIsolate(ortUrl, descriptors, {
       onReply: (reply) => this.#pending?.resolve(reply),
       onDeath: (why) => {
         void this.end(
@@ -19,10 +18,6 @@ export class Channel {
         );
       },
     });
-  }
-
-  get handles(): Handle[] {
-    return this.#isolate.handles;
   }
 
   get hasEnded(): boolean {

@@ -2,7 +2,7 @@
 import { TensorHeapError } from "../../base/errors.js";
 import { formatBytes } from "../../base/text.js";
 import { takingTurns } from "../../base/turns.js";
-import type { Handle } from "../../io/open-file.js";
+import { sendFiles } from "../../io/handover.js";
 import { Channel } from "./channel.js";
 import { Kept, type Claim, type Keeper } from "./kept.js";
 import { adviceFor } from "./load.js";
@@ -62,22 +62,19 @@ export class Host implements Keeper {
 
   async end(reason: unknown): Promise<void> {
     this.#ended ??= { reason };
-    for (const prepared of this.#prepared.splice(0)) prepared.close();
     await this.#channel?.end(reason);
+    // Afterwards, since a browser does not remove a file that the worker has open.
+    await Promise.all(this.#prepared.splice(0).map((prepared) => prepared.close()));
   }
 
   async load(): Promise<Results["load"]> {
     this.throwIfEnded();
-    const allFiles = this.#prepared.flatMap(({ files }) => files);
-    const handles = allFiles.map(({ handle }) => handle as Handle);
-    const channel = new Channel(this.#setup.ortUrl, handles);
+    const sent = sendFiles(this.#prepared.flatMap(({ files }) => files));
+    const channel = new Channel(this.#setup.ortUrl, sent.descriptors);
     [this.#channel, this.#usage] = [channel, NO_USAGE];
     const models = this.#prepared.map(({ outline, files }) => ({
       outline,
-      files: files.map((file) => ({
-        name: file.name,
-        handle: channel.handles[allFiles.indexOf(file)],
-      })),
+      files: sent.files.splice(0, files.length),
     }));
     return this.#ask({ ...this.#setup, keepsNothing: this.#keepsNothing, kind: "load", models });
   }

@@ -7,7 +7,6 @@ export type {
   LoadOptions,
   Model,
   ModelOptions,
-  ModelProgress,
   ModelSource,
   ModelStats,
   ModelTensor,

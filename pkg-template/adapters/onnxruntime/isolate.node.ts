@@ -4,10 +4,10 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { TensorHeapError } from "../../base/errors.js";
-import { pathOf } from "../../io/files.js";
-import type { Handle } from "../../io/open-file.js";
+import { pathOf } from "../../io/locations.js";
 import type { Isolate, Listener, Reply } from "./protocol.js";
 
+/** `sendFiles` counts on inherited files coming right after these four. */
 const STDIO = ["ignore", "inherit", "inherit", "ipc"] as const;
 
 export function locateOrt(url: string | URL | undefined): string | undefined {
@@ -44,11 +44,10 @@ function startProcess(descriptors: number[]): ChildProcess {
 
 export function startIsolate(
   _ortUrl: string | undefined,
-  handles: Handle[],
+  descriptors: number[],
   { onReply, onDeath }: Listener,
 ): Isolate {
-  const files = handles as Exclude<Handle, Blob>[];
-  const child = startProcess(files.map(({ descriptor }) => descriptor));
+  const child = startProcess(descriptors);
   // Node reports some failures of a fork by an event, and leaves a child that has no id.
   const hasStarted = child.pid !== undefined;
   /** Only while an answer is due does it keep our process alive. */
@@ -68,7 +67,6 @@ export function startIsolate(
     );
   }).then(onDeath);
   return {
-    handles: files.map((file, index) => ({ ...file, descriptor: STDIO.length + index })),
     send(command) {
       if (!hasStarted) return;
       // If the line is broken, the process has ended, and its exit says why.

@@ -1,6 +1,5 @@
 /** Starts a model's worker. Node's build has `isolate.node.ts` in this one's place. */
 import { TensorHeapError } from "../../base/errors.js";
-import type { Handle } from "../../io/open-file.js";
 import { absoluteUrl } from "../../io/locations.js";
 import type { Loan } from "./compiled.js";
 import type { Greeting, Isolate, Listener, Reply } from "./protocol.js";
@@ -59,7 +58,7 @@ function arrangeLoan(borrower: Worker, ortUrl: string | undefined): void {
 
 export function startIsolate(
   ortUrl: string | undefined,
-  handles: Handle[],
+  _descriptors: number[],
   { onReply, onDeath }: Listener,
 ): Isolate {
   if (typeof Worker !== "function") {
@@ -83,7 +82,6 @@ export function startIsolate(
     onDeath(event.message || notLoaded);
   };
   return {
-    handles,
     send: (command, transfer) => worker.postMessage(command, transfer),
     async stop() {
       clearTimeout(timer);

@@ -3,12 +3,13 @@ import { checkedFields, checkedOptions, optionalBytes } from "../../base/argumen
 import { invalid, TensorHeapError } from "../../base/errors.js";
 import { onAbort } from "../../base/signals.js";
 import { describe, inert } from "../../base/text.js";
-import { isLocation } from "../../io/open.js";
+import { isLocation } from "../../io/locations.js";
 import { Host } from "./host.js";
 import { locateOrt } from "./isolate.js";
 import { Kept, type Claim } from "./kept.js";
-import { checkedSettings, prepare, type Prepared } from "./prepare.js";
+import { withPrepared, type Prepared } from "./prepare.js";
 import type { Description } from "./protocol.js";
+import { checkedSettings } from "./settings.js";
 import { packFeeds } from "./tensors.js";
 import type { Model, ModelOptions, ModelSource, ModelStats, ValueMetadata } from "./types.js";
 
@@ -114,11 +115,22 @@ export async function openModels(
   const prepared: Prepared[] = [];
   const host = new Host(prepared, setup);
   let stopListening: (() => void) | undefined;
+  /** Each model's download is kept only if the worker's load, which is innermost, succeeds. */
+  async function loadFrom(index: number): Promise<Description[]> {
+    if (index === sources.length) {
+      signal?.throwIfAborted();
+      stopListening = signal && onAbort(signal, () => void host.end(signal.reason));
+      return host.load();
+    }
+    const { cacheKey: key } = settings;
+    const cacheKey = key && index > 0 ? `${key} (model ${index})` : key;
+    return withPrepared(sources[index], { ...settings, cacheKey, forWorker: true }, (model) => {
+      prepared.push(model);
+      return loadFrom(index + 1);
+    });
+  }
   try {
-    for (const source of sources) prepared.push(await prepare(source, settings, true));
-    signal?.throwIfAborted();
-    stopListening = signal && onAbort(signal, () => void host.end(signal.reason));
-    const descriptions = await host.load();
+    const descriptions = await loadFrom(0);
     return descriptions.map((description, index) => new IsolatedModel(host, index, description));
   } catch (error) {
     await host.end(error);

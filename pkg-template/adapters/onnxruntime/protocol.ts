@@ -1,14 +1,14 @@
 /** What passes between a model and its worker. Each command gets one reply, before the next. */
 import type { ErrorCode } from "../../base/errors.js";
 import type { Outline } from "../../models/onnx/outline.js";
-import type { Handle } from "../../io/open-file.js";
+import type { SentFile } from "../../io/handover.js";
 import type { Load } from "./load.js";
 import type { SentTensor } from "./tensors.js";
 import type { Model, ModelStats } from "./types.js";
 
 export interface SentModel {
   readonly outline: Outline;
-  readonly files: { name: string; handle: Handle }[];
+  readonly files: SentFile[];
 }
 
 export interface LoadCommand extends Pick<Load, "weights" | "lastLogits" | "keepsNothing"> {
@@ -72,8 +72,6 @@ export interface Greeting {
 
 /** A worker or child process, as the model sees it. */
 export interface Isolate {
-  /** The files' handles, as it knows them. */
-  readonly handles: Handle[];
   send(command: Command, transfer: ArrayBuffer[]): void;
   /** Ends it, and waits until it has gone where that can be known. */
   stop(): Promise<void>;

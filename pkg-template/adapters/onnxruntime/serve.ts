@@ -1,6 +1,6 @@
 /** The inside of a worker: it loads its models once, and runs them. */
 import { TensorHeapError } from "../../base/errors.js";
-import { reopen } from "../../io/storage.js";
+import { receiveFiles } from "../../io/handover.js";
 import { installBudget, type Budget } from "./budget.js";
 import { Keep } from "./keep.js";
 import { asError } from "./create.js";
@@ -36,10 +36,10 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     Object.assign(ort.env.wasm, command.wasm);
     const [signal, otherCount] = [budget.ranOut, command.models.length - 1];
     for (const { outline, files: sent } of command.models) {
-      const files = sent.map(({ name, handle }) => reopen(name, handle));
+      const files = await receiveFiles(sent);
       const session = await loadSession(ort, { ...command, outline, files, signal, otherCount });
       sessions.push(session);
-      if (!readsFiles(session)) for (const file of files) file.close();
+      if (!readsFiles(session)) for (const file of files) await file.close();
     }
     return sessions.map(({ inputMetadata, outputMetadata }, index) => ({
       inputMetadata,

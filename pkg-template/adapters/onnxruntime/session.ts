@@ -5,7 +5,8 @@ import { bytesOf } from "../../io/data.js";
 import { readsFiles } from "./facade.js";
 import type { Runtime } from "./runtime.js";
 import { loadSession } from "./load.js";
-import { checkedSettings, prepare } from "./prepare.js";
+import { withPrepared, type Prepared } from "./prepare.js";
+import { checkedSettings, type Settings } from "./settings.js";
 import type { LoadOptions, ModelSource, Ort } from "./types.js";
 import { checkVersion } from "./version.js";
 
@@ -26,31 +27,35 @@ export async function createSession<Session extends { release(): Promise<void> }
   }
   checkVersion(ort);
   const settings = checkedSettings(options);
-  const { signal, sessionOptions } = settings;
-  if (sessionOptions.maxBytes !== undefined) {
+  if (settings.sessionOptions.maxBytes !== undefined) {
     throw invalid(
       "createSession has no maxBytes, since all sessions share ORT's memory; openModel has",
     );
   }
-  const { outline, files, close } = await prepare(source, settings);
   // Reading rows from the caller's bytes would hold all of them, and see later changes to them.
   const weights = settings.weights === "auto" && bytesOf(source) ? "resident" : settings.weights;
+  const load = (prepared: Prepared) => loadHere(ort as Ort<unknown> as Runtime, prepared, { ...settings, weights });
+  return withPrepared(source, settings, load) as Promise<unknown> as Promise<Session>;
+}
+
+async function loadHere(ort: Runtime, { outline, files, close }: Prepared, settings: Settings) {
+  const { signal } = settings;
   // Stages are loaded in later runs too, which the signal must not cancel.
   const loading = new AbortController();
   const stopListening = signal && onAbort(signal, () => loading.abort(signal.reason));
-  const load = { ...settings, outline, files, weights, signal: loading.signal, onRelease: close };
+  const load = { ...settings, outline, files, signal: loading.signal, onRelease: close };
   let session;
   try {
     signal?.throwIfAborted();
-    session = await loadSession(ort as Ort<unknown> as Runtime, load);
+    session = await loadSession(ort, load);
   } finally {
     stopListening?.();
-    if (!session || !readsFiles(session)) close();
+    if (!session || !readsFiles(session)) await close();
   }
   // ORT cannot be interrupted.
   if (signal?.aborted) {
     await session.release();
     throw signal.reason;
   }
-  return session as unknown as Session;
+  return session;
 }

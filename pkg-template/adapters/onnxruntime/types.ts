@@ -1,25 +1,12 @@
 /** The types that users see. They name none of ORT's, so that they compile without it. */
 
-/** A string is a URL, or in Node a path. A stream is a web stream, or any async iterable. */
-export type ModelSource =
-  | string
-  | URL
-  | Response
-  | Blob
-  | ArrayBufferLike
-  | ArrayBufferView
-  | ReadableStream<Uint8Array>
-  | AsyncIterable<Uint8Array>;
+import type { FileOptions, FileSource } from "../../io/types.js";
 
-/** Counts the model's file, and its external files from when they are found. */
-export interface ModelProgress {
-  loadedBytes: number;
-  /** As far as it is known. While a server gives no length, it is `loadedBytes`. */
-  totalBytes: number;
-}
+/** A path, a URL, a `Response`, a `Blob`, a stream or bytes. */
+export type ModelSource = FileSource;
 
 /** What a load takes beside ORT's session options. */
-export interface LoadOptions {
+export interface LoadOptions extends FileOptions {
   /**
    * Where the weights are after the load. Providers other than the CPU always hold all of them.
    *
@@ -35,12 +22,6 @@ export interface LoadOptions {
    * with 0, that has all positions.
    */
   lastLogits?: boolean | undefined;
-  /** Cancels the load, which then rejects with the signal's reason. */
-  signal?: AbortSignal | undefined;
-  /** Called as a download arrives, and once for a file that is at hand. */
-  onProgress?: ((progress: ModelProgress) => void) | undefined;
-  /** With `false`, a download is neither looked up nor kept for the next visit. */
-  cache?: boolean | undefined;
   /**
    * As in ORT; a file that is not listed is looked for beside the model. Or a function that gives the
    * file for a path in the model.

@@ -1,6 +1,5 @@
 /** Gives out the pieces of a model's external file without waiting, as ORT demands in the middle of a load. */
-import type { ModelFile, Read } from "../../io/file.js";
-import { CHUNK_BYTES } from "../../io/open-file.js";
+import { CHUNK_BYTES, readsFastInSync, type ModelFile } from "../../io/file.js";
 import type { Piece } from "../../models/onnx/plans.js";
 import { fileOf, readInto, readIntoSync } from "../../models/onnx/ranges.js";
 
@@ -35,7 +34,7 @@ export class Weights {
     for (const piece of pieces) {
       const { range, atBytes } = piece;
       const file = fileOf(this.#files, range);
-      if (!file.readSync) {
+      if (!readsFastInSync(file)) {
         signal?.throwIfAborted();
         const buffer = resizable(range.lengthBytes);
         await readInto(new Uint8Array(buffer, 0, range.lengthBytes), file, range);
@@ -56,7 +55,7 @@ export class Weights {
   copy(atBytes: number, target: Uint8Array): void {
     const piece = this.#pieces.get(atBytes) as Piece;
     const buffer = this.#held.get(piece);
-    if (!buffer) return readIntoSync(target, this.#readerOf(piece) as Read, piece.range);
+    if (!buffer) return readIntoSync(target, this.#readerOf(piece)!, piece.range);
     const isKept = piece.isShared || target.length <= MAX_KEPT_BYTES;
     if (!isKept) this.#held.delete(piece);
     // From the end, so that the buffer shrinks as the target fills.
@@ -75,8 +74,7 @@ export class Weights {
     this.#pieces.clear();
   }
 
-  #readerOf({ range }: Piece): Read | undefined {
-    const file = fileOf(this.#files, range);
-    return file.readSync ?? file.readSlowly;
+  #readerOf({ range }: Piece): ModelFile["readSync"] {
+    return fileOf(this.#files, range).readSync;
   }
 }

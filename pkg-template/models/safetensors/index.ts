@@ -1,70 +1,74 @@
-import { checkedOptions } from "../../base/arguments.js";
-import { checkedSignal, onAbort } from "../../base/signals.js";
-import { invalid } from "../../base/errors.js";
-import { ownerOf } from "../../pool/owners.js";
+/** `tensorheap/safetensors`: a safetensors model as tensors of a session, resident or mapped. */
+import { Progress } from "../../io/progress.js";
+import { loadTogether } from "../../io/together.js";
+import type { FileOptions, FileSource } from "../../io/types.js";
+import type { MappedTensor } from "../../pool/mapped.js";
 import type { Session } from "../../pool/session.js";
 import type { Tensor } from "../../pool/tensor.js";
-import type { DataSource } from "../../io/data.js";
-import { describe } from "../../base/text.js";
-import { Load } from "./load.js";
+import { inSession, releaseAll } from "./call.js";
+import { loadInto } from "./load.js";
+import { mapInto, openShards } from "./map.js";
+import { survey, withMetadata } from "./survey.js";
 
-/** Both count the bytes of the wanted tensors, in all shards. */
-export interface LoadProgress {
-  loadedBytes: number;
-  totalBytes: number;
+/** The options of `openFile`, and a filter. */
+export interface LoadOptions extends FileOptions {
+  /** Says which tensors are wanted. The others are not downloaded, where the server has ranges. */
+  filter?: ((name: string) => boolean) | undefined;
 }
 
-export interface LoadOptions {
-  /** Says which tensors to load. The others take no memory. */
-  filter?: ((name: string) => boolean) | undefined;
-  /** Ends the load, with the signal's reason. */
-  signal?: AbortSignal | undefined;
-  /** Called after each chunk. The last call has `loadedBytes` equal to `totalBytes`. */
-  onProgress?: ((progress: LoadProgress) => void) | undefined;
+/** A model's tensors by name, in the order of the file. */
+export interface Weights<T> extends Map<string, T> {
+  /** The file's `__metadata__`, or that of all the shards that were opened. */
+  readonly metadata: Record<string, string>;
 }
 
 /**
- * Reads a safetensors file, or all shards of an index, straight into tensors of `session`. A string
- * is a URL, or in Node a path. If the load fails, nothing stays rented.
+ * Reads a safetensors file, or all shards of an index, straight into tensors of `session`.
+ * `onProgress` counts the bytes of the wanted tensors. If the load fails, nothing stays rented.
  */
-export async function loadSafetensors(
+export function loadSafetensors(
   session: Session,
-  source: string | URL | DataSource,
+  source: FileSource,
   options?: LoadOptions,
-): Promise<Map<string, Tensor>> {
-  const owner = ownerOf(session);
-  const given: LoadOptions = checkedOptions(options, ["filter", "signal", "onProgress"]);
-  const { filter = () => true, onProgress = () => {} } = given;
-  const signal = checkedSignal(given.signal);
-  for (const [name, callback] of Object.entries({ filter, onProgress })) {
-    if (typeof callback !== "function")
-      throw invalid(`${name} must be a function; got ${describe(callback)}`);
-  }
+): Promise<Weights<Tensor>> {
+  return inSession(session, options, async (tensors: Map<string, Tensor>, settings, filter) => {
+    const progress = new Progress(settings.onProgress);
+    const quiet = { ...settings, onProgress: undefined };
+    const model = await loadTogether(source, quiet, async (main, beside) => {
+      releaseAll(tensors);
+      progress.startOver();
+      const found = await survey(main, beside, { how: "stream", filter });
+      settings.signal?.throwIfAborted();
+      await loadInto(tensors, session, found, progress.nextFile());
+      return found;
+    });
+    progress.end();
+    return withMetadata(tensors, model);
+  });
+}
 
-  const stop = new AbortController();
-  const untilClosed = session.use({ dispose: () => stop.abort(owner.closedError()) });
-  if (signal?.aborted) stop.abort(signal.reason);
-  const stopListening = signal && onAbort(signal, () => stop.abort(signal.reason));
-  const isWanted = (name: string): unknown => {
-    const answer: unknown = filter(name);
-    if (answer instanceof Promise) throw invalid("filter must answer at once, not with a promise");
-    return answer;
-  };
-  const load = new Load(session, isWanted, stop.signal, (loadedBytes, totalBytes) =>
-    onProgress({ loadedBytes, totalBytes }),
+/**
+ * Gives a safetensors file, or all shards of an index, as mapped tensors of `session`. It reads only
+ * the headers and rents nothing, so the model may be larger than the pool. A URL is downloaded into
+ * the cache first, which `onProgress` counts. A file is closed when its last tensor is released.
+ */
+export function mapSafetensors(
+  session: Session,
+  source: FileSource,
+  options?: LoadOptions,
+): Promise<Weights<MappedTensor>> {
+  return inSession(session, options, (tensors: Map<string, MappedTensor>, settings, filter) =>
+    loadTogether(
+      source,
+      settings,
+      async (main, beside) => {
+        const model = await survey(main, beside, { how: "peek", filter });
+        return { model, files: await openShards(model) };
+      },
+      ({ model, files }) => {
+        mapInto(tensors, session, model, files);
+        return withMetadata(tensors, model);
+      },
+    ),
   );
-  try {
-    await load.run(source);
-    stop.signal.throwIfAborted();
-    return load.tensors;
-  } catch (error) {
-    for (const tensor of load.tensors.values()) tensor[Symbol.dispose]();
-    if (signal?.aborted) throw signal.reason;
-    // Only now does the session's error know whether the whole pool was disposed.
-    owner.checkOpen();
-    throw error;
-  } finally {
-    stopListening?.();
-    if (!session.closed) session.disown(untilClosed);
-  }
 }

@@ -1,36 +1,18 @@
 /** A sharded model's index: JSON whose `weight_map` gives the file that holds each tensor. */
 import { invalid } from "../../base/errors.js";
-import { pathOf } from "../../io/files.js";
-import { isLocation } from "../../io/open.js";
-import type { Source } from "../../io/source.js";
 import { describe } from "../../base/text.js";
+import { segmentsOf } from "../../io/locations.js";
+import type { Source } from "../../io/source.js";
 import { MAX_HEADER_BYTES } from "./header.js";
-import { isRecord, parseJson } from "./json.js";
+import { Cursor } from "./json.js";
 
 /** Text has no zero bytes, and the length of any header that is allowed has four. */
 export function isIndex(prefix: Uint8Array): boolean {
   return !prefix.includes(0) && /^\s*\{/.test(new TextDecoder().decode(prefix));
 }
 
-/** An index may come from anywhere, so it may name only files in its own folder or below. */
-function isInFolder(file: string): boolean {
-  return (
-    !/[\\:\p{Cc}\p{Cs}]/u.test(file) && file.split("/").every((part) => !/^\.{0,2}$/.test(part))
-  );
-}
-
-function beside(index: string | URL, file: string): string {
-  const path = pathOf(index);
-  if (path !== undefined) return path.replace(/[^/\\]*$/, "") + file;
-  const folder = String(index)
-    .replace(/[?#].*/s, "")
-    .replace(/[^/]*$/, "");
-  return folder + file.split("/").map(encodeURIComponent).join("/");
-}
-
-/** Reads on from the `prefix`. Gives each shard's path or URL, with the tensors wanted of it. */
+/** Reads on from the `prefix`. Gives each shard's name, with the tensors wanted of it. */
 export async function readIndex(
-  given: unknown,
   source: Source,
   prefix: Uint8Array,
   isWanted: (name: string) => unknown,
@@ -43,27 +25,27 @@ export async function readIndex(
   const bytes = new Uint8Array(prefix.length + rest.length);
   bytes.set(prefix);
   bytes.set(rest, prefix.length);
-  const { weight_map: files } = parseJson(bytes, refuse) as Record<string, unknown>;
-  if (!isRecord(files)) throw refuse("it is JSON without a weight_map");
 
-  const location = isLocation(given) ? given : (given as Partial<Response>).url;
-  if (!location) {
-    throw invalid(
-      `${source.name} is the index of a sharded model. Pass its path or URL, so that the shards can be found`,
-    );
-  }
-  const shards = new Map<string, string[]>();
-  for (const [name, file] of Object.entries(files)) {
-    if (typeof file !== "string" || !isInFolder(file)) {
-      throw invalid(
-        `${source.name} puts tensor ${describe(name)} in ${describe(file)}, which is no file in the index's folder`,
-      );
+  const json = new Cursor(bytes, refuse);
+  let shards: Map<string, string[]> | undefined;
+  for (const key of json.keys()) {
+    if (key !== "weight_map" || !json.isAtObject) {
+      json.value();
+      continue;
     }
-    if (!isWanted(name)) continue;
-    const shard = beside(location, file);
-    const names = shards.get(shard) ?? [];
-    names.push(name);
-    shards.set(shard, names);
+    shards = new Map();
+    for (const name of json.keys()) {
+      const file = json.value();
+      if (typeof file !== "string") {
+        throw refuse(`it puts tensor ${describe(name)} in ${describe(file)}, which is no file`);
+      }
+      const shard = segmentsOf(file, source.name).join("/");
+      if (!isWanted(name)) continue;
+      if (!shards.has(shard)) shards.set(shard, []);
+      shards.get(shard)!.push(name);
+    }
   }
+  json.end();
+  if (!shards) throw refuse("it is JSON without a weight_map");
   return shards;
 }

@@ -6,7 +6,7 @@ import { readFailed } from "../source.js";
 import { Address, send } from "./send.js";
 
 /** How long each try may go without a byte. The last is long, for a server that is only slow. */
-const PATIENCE_MS = [10_000, 15_000, 30_000];
+const PATIENCE_MS = [10_000, 10_000, 15_000, 25_000];
 const PAUSE_MS = 250;
 const MAX_PAUSE_MS = 10_000;
 
@@ -46,10 +46,6 @@ export class Tries {
     [this.#signal, this.#hasStandIn] = [signal, hasStandIn];
   }
 
-  get isLast(): boolean {
-    return this.#failedCount === PATIENCE_MS.length - 1;
-  }
-
   noteProgress(): void {
     this.#failedCount = 0;
   }
@@ -79,9 +75,10 @@ export class Tries {
   /** Pauses before the next try, or throws `error` if there is to be none. */
   async after(error: unknown): Promise<void> {
     this.#signal?.throwIfAborted();
-    if (!(error instanceof Setback) || this.isLast) throw error;
-    if (this.#hasStandIn && (error.isStall || error.retryAfterMs > 1000)) throw error;
-    const pauseMs = Math.max(PAUSE_MS * 2 ** this.#failedCount++, error.retryAfterMs);
+    if (!(error instanceof Setback) || this.#failedCount === PATIENCE_MS.length - 1) throw error;
+    const isSlow = this.#failedCount > 0 || error.isStall || error.retryAfterMs > 1000;
+    if (this.#hasStandIn && isSlow) throw error;
+    const pauseMs = Math.max(PAUSE_MS * 3 ** this.#failedCount++, error.retryAfterMs);
     let timer;
     const pause = new Promise((resolve) => {
       timer = setTimeout(resolve, Math.min(pauseMs, MAX_PAUSE_MS));
@@ -126,7 +123,9 @@ export class Client {
     }
 
     const cancel = (): void => {
-      response.body?.cancel().catch(() => {});
+      Promise.resolve()
+        .then(() => response.body?.cancel())
+        .catch(() => {});
       stop.abort();
     };
     const { status } = response;

@@ -44,7 +44,9 @@ export class Remote {
   #link: Link | undefined;
   /** Of all that was read, where the server gives nothing else to know the version by. */
   #seen: { readonly digest: Digest; lengthBytes: number } | undefined;
-  #tries: Tries;
+  readonly #tries: Tries;
+  /** How many ranges in a row have been answered, and have then not given a byte. */
+  #barrenCount = 0;
 
   constructor(address: Address, line: Line) {
     [this.address, this.#line, this.#tries] = [address, line, new Tries(line.signal)];
@@ -147,6 +149,7 @@ export class Remote {
       if (skippedBytes > 0) continue;
       // Without ranges each try starts over, and a server that always cuts would never be given up.
       if (link.isRange) tries.noteProgress();
+      this.#barrenCount = 0;
       return bytes;
     }
   }
@@ -163,7 +166,7 @@ export class Remote {
     this.disconnect();
     const [version, seen, tries] = [this.version!, this.#seen, this.#tries];
     // A server may be unable to give a range, as of a file that it stores compressed.
-    const isRanged = !seen && !tries.isLast;
+    const isRanged = !seen && this.#barrenCount < 2;
     const question = isRanged ? { range: rangeOf(span), conditions: ifUnchanged(version) } : {};
     let answer = await this.#line.client.get(this.address, question, tries);
     const { status, headers } = answer.response;
@@ -172,6 +175,7 @@ export class Remote {
       answer = await this.#line.client.get(this.address, {}, tries);
     }
     const link = this.#attach(answer, span);
+    if (link.isRange) this.#barrenCount++;
     const isUnchanged = seen
       ? await this.#beginsAlike(link, seen, tries)
       : confirms(answer, version);

@@ -4,7 +4,7 @@ import { isWeight } from "../../examples/generate/decoder.js";
 import { launchChromium } from "../../tests/support/browsers.mjs";
 import type { Run } from "./node.js";
 
-export type PageWay = "fetch" | "stream" | "Blob";
+export type PageWay = "URL" | "stream" | "Blob";
 
 function statusBytes(pid: number, field: "VmRSS" | "VmHWM"): number {
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
@@ -18,7 +18,7 @@ export async function loadInChromium(way: PageWay, site: string, url: string): P
     const page = await browser.newPage();
     await page.goto(`${site}/blank.html`);
     const source = {
-      fetch: "url",
+      URL: "url",
       stream: "(await fetch(url)).body",
       Blob: "await (await fetch(url)).blob()",
     }[way];
@@ -35,9 +35,10 @@ export async function loadInChromium(way: PageWay, site: string, url: string): P
     const { processInfo } = await devTools.send("SystemInfo.getProcessInfo");
     const renderers = processInfo.filter(({ type }) => type === "renderer").map(({ id }) => id);
     const bases = renderers.map((pid) => statusBytes(pid, "VmRSS"));
-    const loaded = (await page.evaluate("load()")) as Omit<Run, "addedBytes">;
-    const added = renderers.map((pid, index) => statusBytes(pid, "VmHWM") - bases[index]);
-    return { ...loaded, addedBytes: Math.max(...added) };
+    const loaded = (await page.evaluate("load()")) as Pick<Run, "ms" | "weightBytes">;
+    const peaks = renderers.map((pid) => statusBytes(pid, "VmHWM"));
+    const peakBytes = Math.max(...peaks);
+    return { ...loaded, peakBytes, baseBytes: bases[peaks.indexOf(peakBytes)] };
   } finally {
     await browser.close();
   }

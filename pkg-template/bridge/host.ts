@@ -58,10 +58,9 @@ export class Host {
   /** Here and below, `offset` and `length` are multiples of 8. */
   isZero(offset: number, length: number): boolean {
     this.buffer(offset + length);
-    const words = this.#words;
-    let bits = 0;
-    for (let at = offset; at < offset + length; at += 4) bits |= words.getInt32(at);
-    return bits === 0;
+    const probe = this.#probe;
+    for (let at = offset / 8; at < (offset + length) / 8; at++) if (probe[at] !== 0) return false;
+    return true;
   }
 
   zero(offset: number, length: number): void {

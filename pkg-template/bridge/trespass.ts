@@ -12,7 +12,7 @@ export const KERNEL_ROOM_BYTES = 2 ** 23;
 
 /** The end of that room, short of the bytes that a slight underrun of the first tensor reaches. */
 const WATCHED_START = KERNEL_ROOM_BYTES - 1024;
-const WATCHED_BYTES = 256;
+const WATCHED_BYTES = 128;
 
 /** Throws if a module's stack or data has filled the room, and so goes on into the heap. */
 export function checkKernelRoom(host: Host): void {

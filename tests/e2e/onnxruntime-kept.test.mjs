@@ -62,7 +62,7 @@ for (const version of VERSIONS) {
   });
 }
 
-test("models of one worker share its kept tensors, its failures and its release", async () => {
+test("models of one worker share its kept tensors, which survive a failed run, and its release", async () => {
   const [decoder, hungry] = await openModels([GROWING, HUNGRY], optionsFor());
   const stranger = await openModel(GROWING, optionsFor());
   const { present } = await decoder.run(FIRST, KEEP);
@@ -70,12 +70,14 @@ test("models of one worker share its kept tensors, its failures and its release"
   await assert.rejects(stranger.run({ ...FIRST, past: present }), { code: "INVALID_ARGUMENT" });
   await stranger.release();
 
+  const spare = (await decoder.run(FIRST, KEEP)).present;
   await assert.rejects(hungry.run(hungryFeeds(4096)), { code: "OUT_OF_MEMORY" });
-  // The new worker numbers its tensors from the start again.
-  const next = (await decoder.run({ ...FIRST, token: vector(5) }, KEEP)).present;
-  await assert.rejects(present.read(), { code: "USE_AFTER_RELEASE", message: /was lost/ });
-  present.release();
-  assert.deepEqual(await next.read(), vector(5));
+  // Kept tensors outlive the worker that this has ended.
+  spare.release();
+  (await present.read()).data.fill(0);
+  const next = (await decoder.run({ past: present, token: vector(5) }, KEEP)).present;
+  assert.deepEqual([await present.read(), await next.read()], [vector(7), vector(7, 5)]);
+  assert.equal(decoder.stats().keptBytes, 12);
 
   await hungry.release();
   await assert.rejects(decoder.run(FIRST), { code: "USE_AFTER_RELEASE" });

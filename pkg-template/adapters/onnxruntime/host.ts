@@ -4,14 +4,22 @@ import { formatBytes } from "../../base/text.js";
 import { takingTurns } from "../../base/turns.js";
 import { sendFiles } from "../../io/handover.js";
 import { Channel } from "./channel.js";
-import { Kept, type Claim, type Keeper } from "./kept.js";
+import { Kept, type Keeper } from "./kept.js";
 import { adviceFor } from "./load.js";
 import type { Prepared } from "./prepare.js";
-import type { Command, Failure, LoadCommand, Results, RunCommand, Usage } from "./protocol.js";
+import type {
+  Command,
+  Failure,
+  LoadCommand,
+  Rescued,
+  Results,
+  RunCommand,
+  Usage,
+} from "./protocol.js";
 import { buffersOf, unpack } from "./tensors.js";
 import type { KeptTensor, ModelStats, ModelTensor } from "./types.js";
 
-export type Setup = Omit<LoadCommand, "kind" | "models">;
+export type Setup = Omit<LoadCommand, "kind" | "models" | "rescued">;
 
 const NO_USAGE: Usage = { memoryBytes: 0, keptBytes: 0, readBytes: 0 };
 
@@ -44,7 +52,9 @@ export class Host implements Keeper {
   #keepsNothing = false;
   #ended: { reason: unknown } | undefined;
   /** The kept tensors that the last turn in the queue will free, if it is such a turn. */
-  #toFree: Claim[] | undefined;
+  #toFree: number[] | undefined;
+  /** The kept tensors, between a spoiled worker and the next. */
+  #rescued: Rescued = new Map();
 
   constructor(prepared: Prepared[], setup: Setup) {
     this.#prepared = prepared;
@@ -62,6 +72,7 @@ export class Host implements Keeper {
 
   async end(reason: unknown): Promise<void> {
     this.#ended ??= { reason };
+    this.#rescued.clear();
     await this.#channel?.end(reason);
     // Afterwards, since a browser does not remove a file that the worker has open.
     await Promise.all(this.#prepared.splice(0).map((prepared) => prepared.close()));
@@ -76,39 +87,40 @@ export class Host implements Keeper {
       outline,
       files: sent.files.splice(0, files.length),
     }));
-    return this.#ask({ ...this.#setup, keepsNothing: this.#keepsNothing, kind: "load", models });
+    const [keepsNothing, rescued] = [this.#keepsNothing, this.#rescued];
+    const loaded = await this.#ask({ ...this.#setup, kind: "load", keepsNothing, rescued, models });
+    rescued.clear();
+    return loaded;
   }
 
-  run(
-    command: Omit<RunCommand, "kept">,
-    claims: [name: string, claim: Claim][],
-  ): Promise<Record<string, ModelTensor | KeptTensor>> {
+  run(command: RunCommand): Promise<Record<string, ModelTensor | KeptTensor>> {
     return this.#take(async () => {
-      const kept = claims.map(([name, claim]) => ({ name, id: this.#idOf(claim) }));
-      const outputs = await this.#runMakingRoom({ ...command, kept });
-      const channel = this.#channel as Channel;
-      const entries = outputs.map((output) => [
+      const entries = (await this.#runMakingRoom(command)).map((output) => [
         output.name,
-        "id" in output ? new Kept(this, channel, output) : unpack(output),
+        "id" in output ? new Kept(this, output) : unpack(output),
       ]);
       return Object.fromEntries(entries);
     });
   }
 
-  read(claim: Claim): Promise<ModelTensor> {
-    return this.#take(async () => unpack(await this.#ask({ kind: "read", id: this.#idOf(claim) })));
+  read(id: number): Promise<ModelTensor> {
+    return this.#take(async () => {
+      this.throwIfEnded();
+      const rescued = structuredClone(this.#rescued.get(id));
+      return unpack(rescued ?? (await this.#ask({ kind: "read", id })));
+    });
   }
 
   /** Waits for its turn, since a run before it may still be fed the tensor. */
-  free(claim: Claim): void {
-    if (this.#toFree) return void this.#toFree.push(claim);
-    const claims = [claim];
+  free(id: number): void {
+    if (this.#toFree) return void this.#toFree.push(id);
+    const ids = [id];
     const freed = this.#take(async () => {
-      if (this.#toFree === claims) this.#toFree = undefined;
-      const ids = claims.filter(({ channel }) => channel === this.#channel).map(({ id }) => id);
-      if (ids.length > 0) await this.#ask({ kind: "free", ids });
+      if (this.#toFree === ids) this.#toFree = undefined;
+      if (this.#channel) await this.#ask({ kind: "free", ids });
+      else for (const one of ids) this.#rescued.delete(one);
     });
-    this.#toFree = claims;
+    this.#toFree = ids;
     // A worker that has gone holds nothing.
     freed.catch(() => {});
   }
@@ -122,7 +134,6 @@ export class Host implements Keeper {
     } catch (error) {
       if (!canMakeRoom || (error as TensorHeapError).code !== "OUT_OF_MEMORY") throw error;
       this.#keepsNothing = true;
-      if (command.kept.length > 0) throw error;
       return this.#runMakingRoom(command);
     }
   }
@@ -130,15 +141,6 @@ export class Host implements Keeper {
   #take<T>(job: () => Promise<T>): Promise<T> {
     this.#toFree = undefined;
     return this.#inTurn(job);
-  }
-
-  #idOf({ channel, id }: Claim): number {
-    this.throwIfEnded();
-    if (channel === this.#channel) return id;
-    throw new TensorHeapError(
-      "USE_AFTER_RELEASE",
-      "the kept tensor was lost when a failed run ended the model's worker",
-    );
   }
 
   async #ask<Asked extends Command>(
@@ -151,6 +153,7 @@ export class Host implements Keeper {
     if ("result" in reply) return reply.result as Results[Asked["kind"]];
     const { failure, usage } = reply;
     const error = errorOf(failure, command.kind, usage.memoryBytes, this.#setup);
+    if (command.kind !== "load") this.#rescued = reply.rescued;
     if (failure.isSpoiled || command.kind === "load") {
       await channel.end(error);
       this.#channel = undefined;

@@ -1,5 +1,6 @@
 /** The outputs that a worker keeps for its app. They lie beside ORT's wasm memory, not in it. */
-import type { KeptOutput } from "./protocol.js";
+import type { KeptOutput, Rescued } from "./protocol.js";
+import { pack } from "./tensors.js";
 import type { ModelTensor } from "./types.js";
 
 type Bytes = { byteLength?: number; buffer?: { transfer?(bytes: number): unknown } };
@@ -9,10 +10,12 @@ export class Keep {
   readonly #tensors = new Map<number, ModelTensor>();
   #lastId = 0;
 
-  add(name: string, tensor: ModelTensor): KeptOutput {
-    this.#tensors.set(++this.#lastId, tensor);
+  /** `id` is given for a tensor that an earlier worker kept. */
+  add(name: string, tensor: ModelTensor, id = this.#lastId + 1): KeptOutput {
+    this.#lastId = Math.max(this.#lastId, id);
+    this.#tensors.set(id, tensor);
     this.sizeBytes += (tensor.data as Bytes).byteLength ?? 0;
-    return { name, id: this.#lastId, type: tensor.type, dims: tensor.dims };
+    return { name, id, type: tensor.type, dims: tensor.dims };
   }
 
   get(id: number): ModelTensor {
@@ -25,5 +28,10 @@ export class Keep {
     this.sizeBytes -= byteLength;
     // Left to the collector, a decoder's keys and values pile up for many steps.
     buffer?.transfer?.(0);
+  }
+
+  /** All of them, for the worker that replaces this one. */
+  rescue(): Rescued {
+    return new Map([...this.#tensors].map(([id, tensor]) => [id, pack("", tensor)]));
   }
 }

@@ -1,58 +1,51 @@
 /** An output that stays in a model's worker, as the app sees it. */
 import { invalid, TensorHeapError } from "../../base/errors.js";
-import type { Channel } from "./channel.js";
 import type { KeptOutput } from "./protocol.js";
 import type { KeptTensor, ModelTensor } from "./types.js";
 
-/** Names a kept tensor. A worker that replaces a spoiled one does not have it. */
-export interface Claim {
-  readonly channel: Channel;
-  readonly id: number;
-}
-
+/** A worker's host, which knows each kept tensor by an id. */
 export interface Keeper {
-  read(claim: Claim): Promise<ModelTensor>;
-  free(claim: Claim): void;
+  read(id: number): Promise<ModelTensor>;
+  free(id: number): void;
 }
 
-const forgotten = new FinalizationRegistry<() => void>((free) => free());
-const freeing = (keeper: Keeper, claim: Claim) => () => keeper.free(claim);
+const forgotten = new FinalizationRegistry<[Keeper, number]>(([keeper, id]) => keeper.free(id));
 
 export class Kept implements KeptTensor {
   readonly type: string;
   readonly dims: readonly number[];
   readonly #keeper: Keeper;
-  #claim: Claim | undefined;
+  #id: number | undefined;
 
-  constructor(keeper: Keeper, channel: Channel, { id, type, dims }: KeptOutput) {
+  constructor(keeper: Keeper, { id, type, dims }: KeptOutput) {
     this.type = type;
     this.dims = dims;
     this.#keeper = keeper;
-    this.#claim = { channel, id };
-    forgotten.register(this, freeing(keeper, this.#claim), this);
+    this.#id = id;
+    forgotten.register(this, [keeper, id], this);
   }
 
   get released(): boolean {
-    return this.#claim === undefined;
+    return this.#id === undefined;
   }
 
-  claimFor(keeper: Keeper): Claim {
+  idFor(keeper: Keeper): number {
     if (keeper !== this.#keeper) {
       throw invalid("a kept tensor is in another model's worker; feed what its read() gives");
     }
-    if (this.#claim) return this.#claim;
+    if (this.#id !== undefined) return this.#id;
     throw new TensorHeapError("USE_AFTER_RELEASE", "the kept tensor has been released");
   }
 
   async read(): Promise<ModelTensor> {
-    return this.#keeper.read(this.claimFor(this.#keeper));
+    return this.#keeper.read(this.idFor(this.#keeper));
   }
 
   release(): void {
-    if (!this.#claim) return;
+    if (this.#id === undefined) return;
     forgotten.unregister(this);
-    this.#keeper.free(this.#claim);
-    this.#claim = undefined;
+    this.#keeper.free(this.#id);
+    this.#id = undefined;
   }
 
   dispose(): void {

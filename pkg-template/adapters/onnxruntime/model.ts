@@ -6,9 +6,9 @@ import { describe, inert } from "../../base/text.js";
 import { isLocation } from "../../io/locations.js";
 import { Host } from "./host.js";
 import { locateOrt } from "./isolate.js";
-import { Kept, type Claim } from "./kept.js";
+import { Kept } from "./kept.js";
 import { withPrepared, type Prepared } from "./prepare.js";
-import type { Description } from "./protocol.js";
+import type { Description, RunCommand } from "./protocol.js";
 import { checkedSettings } from "./settings.js";
 import { packFeeds } from "./tensors.js";
 import type { Model, ModelOptions, ModelSource, ModelStats, ValueMetadata } from "./types.js";
@@ -49,14 +49,15 @@ class IsolatedModel implements Model {
     if (stranger !== undefined) {
       throw invalid(`keep names ${describe(stranger)}, which is not an output of this run`);
     }
-    const [claims, others]: [[string, Claim][], [string, unknown][]] = [[], []];
+    const kept: RunCommand["kept"] = [];
+    const others: [string, unknown][] = [];
     for (const [name, feed] of Object.entries(checkedFields(feeds, "feeds"))) {
-      if (feed instanceof Kept) claims.push([name, feed.claimFor(this.#host)]);
+      if (feed instanceof Kept) kept.push({ name, id: feed.idFor(this.#host) });
       else others.push([name, feed]);
     }
-    const command = { index: this.#index, feeds: packFeeds(others), outputNames, keep };
+    const command = { index: this.#index, feeds: packFeeds(others), kept, outputNames, keep };
     // Which outputs are kept is for the overloads of `Model` to say.
-    return this.#host.run({ kind: "run", ...command }, claims) as Promise<never>;
+    return this.#host.run({ kind: "run", ...command }) as Promise<never>;
   }
 
   stats(): ModelStats {

@@ -14,6 +14,7 @@ export interface SentModel {
 export interface LoadCommand extends Pick<Load, "weights" | "lastLogits" | "keepsNothing"> {
   readonly kind: "load";
   readonly models: SentModel[];
+  readonly rescued: Rescued;
   readonly sessionOptions: Record<string, unknown>;
   readonly maxBytes: number | undefined;
   readonly wasm: Record<string, unknown>;
@@ -40,6 +41,8 @@ export type Command =
 
 export type Description = Pick<Model, "inputMetadata" | "outputMetadata" | "quantizesDynamically">;
 export type KeptOutput = Omit<SentTensor, "data"> & { readonly id: number };
+/** The kept tensors of a spoiled worker, by id. They are sound, since ORT had only copies. */
+export type Rescued = Map<number, SentTensor>;
 export type Usage = Omit<ModelStats, "maxBytes">;
 
 export interface Results {
@@ -62,7 +65,8 @@ export interface Failure {
 }
 
 export type Reply = { readonly usage: Usage } & (
-  { readonly result: Results[keyof Results] } | { readonly failure: Failure }
+  | { readonly result: Results[keyof Results] }
+  | { readonly failure: Failure; readonly rescued: Rescued }
 );
 
 /** A browser worker's first message. No event tells of its death, but its lock is then released. */

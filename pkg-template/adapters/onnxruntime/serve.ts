@@ -8,8 +8,9 @@ import { bytesReadBy, readsFiles } from "./facade.js";
 import { loadSession } from "./load.js";
 import { openPort } from "./port.js";
 import type { Command, Failure, LoadCommand, Results, RunCommand } from "./protocol.js";
-import { buffersOf, pack, unpack } from "./tensors.js";
+import { buffersOf, pack, unpack, type SentTensor } from "./tensors.js";
 import type { Runtime as Loader, Session } from "./runtime.js";
+import type { ModelTensor } from "./types.js";
 import { checkVersion } from "./version.js";
 
 export interface Runtime extends Loader {
@@ -26,6 +27,11 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
   const keep = new Keep();
   let readBytes = 0;
 
+  function tensorOf(sent: SentTensor): ModelTensor {
+    const { type, data, dims } = unpack(sent);
+    return new ort.Tensor(type, data, dims);
+  }
+
   async function load(command: LoadCommand): Promise<Results["load"]> {
     budget = installBudget(command.maxBytes);
     ort = await importOrt(command.ortUrl).catch((cause: unknown) => {
@@ -34,6 +40,7 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     });
     checkVersion(ort);
     Object.assign(ort.env.wasm, command.wasm);
+    for (const [id, sent] of command.rescued) keep.add("", tensorOf(sent), id);
     const [signal, otherCount] = [budget.ranOut, command.models.length - 1];
     for (const { outline, files: sent } of command.models) {
       const files = await receiveFiles(sent);
@@ -41,6 +48,7 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
       sessions.push(session);
       if (!readsFiles(session)) for (const file of files) await file.close();
     }
+    budget.ranOut.throwIfAborted();
     return sessions.map(({ inputMetadata, outputMetadata }, index) => ({
       inputMetadata,
       outputMetadata,
@@ -52,17 +60,20 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
     const { index, outputNames } = command;
     const feeds = Object.fromEntries([
       ...command.kept.map(({ name, id }) => [name, keep.get(id)]),
-      ...command.feeds.map((feed) => {
-        const { type, data, dims } = unpack(feed);
-        return [feed.name, new ort.Tensor(type, data, dims)];
-      }),
+      ...command.feeds.map((feed) => [feed.name, tensorOf(feed)]),
     ]);
     const session = sessions[index];
     const outputs = await (outputNames ? session.run(feeds, outputNames) : session.run(feeds));
     readBytes = bytesReadBy(session);
-    return Object.entries(outputs).map(([name, output]) =>
-      command.keep.includes(name) ? keep.add(name, output) : pack(name, output),
-    );
+    // ORT does not check every `malloc`: it writes a feed that has no room to address 0.
+    budget.ranOut.throwIfAborted();
+    const fed = new Set<unknown>(Object.values(feeds));
+    return Object.entries(outputs).map(([name, output]) => {
+      // Stages hand back a feed that is also an output, and each tensor's buffer has one owner.
+      const { type, dims } = output;
+      const own = fed.has(output) ? new ort.Tensor(type, output.data.slice(), dims) : output;
+      return command.keep.includes(name) ? keep.add(name, own) : pack(name, own);
+    });
   }
 
   /** Gives the result, and those of its buffers that the worker has no more use for. */
@@ -108,11 +119,11 @@ export function serve(importOrt: (url: string | undefined) => Promise<Runtime>):
   const reply = openPort(async (command: Command) => {
     try {
       const [result, transfer] = await obey(command);
-      // ORT does not check every `malloc`: it writes a feed that has no room to address 0.
-      budget.ranOut.throwIfAborted();
       reply({ result, usage: usage() }, transfer);
     } catch (thrown) {
-      reply({ failure: failureOf(thrown), usage: usage() }, []);
+      const failure = failureOf(thrown);
+      const rescued = failure.isSpoiled ? keep.rescue() : new Map();
+      reply({ failure, rescued, usage: usage() }, buffersOf([...rescued.values()]));
     }
   });
 }

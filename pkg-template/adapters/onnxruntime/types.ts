@@ -125,10 +125,7 @@ export interface Model {
     feeds: Readonly<Record<string, Feed>>,
     outputNames?: readonly string[],
   ): Promise<Record<string, ModelTensor>>;
-  /**
-   * The same, but the outputs in `keep` stay in the worker until they are released. They are lost if
-   * a run ends the worker, as one does that runs out of memory.
-   */
+  /** The same, but the outputs in `keep` stay in the worker until they are released. */
   run<Kept extends string>(
     feeds: Readonly<Record<string, Feed>>,
     options: { keep: readonly Kept[]; outputNames?: readonly string[] | undefined },

@@ -1,11 +1,6 @@
 /** What `lean` reads of transformers.js's public settings, and of the options of a load. */
+import type { ForeignCache } from "../../io/foreign-cache.js";
 import type { ProgressEvent } from "./progress.js";
-
-export interface CacheLike {
-  match(key: string): Promise<unknown>;
-  put(key: string, response: Response): Promise<unknown>;
-  delete?(key: string): Promise<unknown>;
-}
 
 export interface WasmSettings {
   numThreads?: number;
@@ -26,7 +21,7 @@ export interface Env {
   readonly cacheKey: string;
   readonly useBrowserCache: boolean;
   readonly useCustomCache: boolean;
-  readonly customCache: CacheLike | null;
+  readonly customCache: ForeignCache | null;
   readonly useFS: boolean;
   readonly experimental_useCrossOriginStorage?: boolean;
 }

@@ -62,7 +62,7 @@ export function generateLeanly(pretrained: Pretrained): void {
       await bringBack(options);
       return result;
     } catch (error) {
-      // If the worker has gone, so have they, and the first error says why.
+      // If the worker has died, so have they, and the first error says why.
       await bringBack(options).catch(() => {});
       throw error;
     } finally {

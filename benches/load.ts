@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { build } from "esbuild";
-import { fetchDistilgpt2 } from "../examples/generate/files.js";
+import { fetchParts } from "../examples/generate/files.js";
 import { at } from "../scripts/build/layout.js";
 import { serve } from "../tests/support/server.mjs";
 import { loadInChromium } from "./load/chromium.js";
@@ -16,7 +16,7 @@ const MIB = 2 ** 20;
 /** Times on a busy machine need many runs to show their least; memory does not. */
 const [TIMED_RUNS, RUNS] = [9, 3];
 
-const { weightsPath } = await fetchDistilgpt2();
+const { weights: weightsPath } = await fetchParts("distilgpt2");
 // The page may fetch only from its own server, which serves the repository.
 const link = "build/distilgpt2.safetensors";
 rmSync(at(link), { force: true });

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import { buildKernels } from "../examples/shared/cargo.js";
 import { tensorheapJax } from "../pkg-template/adapters/jax-js/plugin.js";
 import { BUILT } from "../scripts/build/layout.js";
 import { defineConfig, type Plugin } from "vite";
@@ -21,6 +22,22 @@ function builtWasm(): Plugin {
     load(id) {
       if (!id.startsWith(inlined)) return;
       return `export default "${readFileSync(BUILT[id.replace(inlined, "#")], "base64")}";`;
+    },
+  };
+}
+
+/** The kernels of the demo that generates text. */
+function gpt2Kernels(): Plugin {
+  const resolved = "\0gpt2-kernels";
+  return {
+    name: "gpt2-kernels",
+    enforce: "pre",
+    resolveId: (id) => (id === "#gpt2-kernels" ? resolved : undefined),
+    load(id) {
+      if (id !== resolved) return;
+      const crate = new URL("../examples/generate/", import.meta.url).href;
+      const base64 = Buffer.from(buildKernels(crate, "gpt2_kernels")).toString("base64");
+      return `export default Uint8Array.from(atob("${base64}"), (letter) => letter.charCodeAt(0));`;
     },
   };
 }
@@ -47,9 +64,12 @@ export default defineConfig(({ mode }) => {
   const viewerOnly = mode === "viewer";
   // csv-parse's browser build has a copy of this package inside it.
   const bundled = new Set(["node_modules/buffer-es6"]);
-  const plugins = () => [builtWasm(), jaxAllocator(), listInputs(bundled)];
+  const plugins = () => [builtWasm(), gpt2Kernels(), jaxAllocator(), listInputs(bundled)];
   const site = () => [tensorheapJax(), siteHeader(), manual(), reference(), siteNotices(bundled)];
-  const pages = ["viewer/index.html", ...(viewerOnly ? [] : ["index.html", "demo.html"])];
+  const pages = [
+    "viewer/index.html",
+    ...(viewerOnly ? [] : ["index.html", "demo.html", "generate.html"]),
+  ];
   return {
     root: at(viewerOnly ? "viewer" : "."),
     base: "./",
@@ -62,6 +82,8 @@ export default defineConfig(({ mode }) => {
     build: {
       outDir: at(viewerOnly ? "../pkg/viewer" : "dist"),
       emptyOutDir: true,
+      // The viewer holds its worker, and that its wasm.
+      chunkSizeWarningLimit: 1000,
       // `tensorheap view` serves one flat folder.
       assetsDir: viewerOnly ? "" : "assets",
       rolldownOptions: { input: pages.map(at) },

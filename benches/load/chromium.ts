@@ -1,6 +1,6 @@
 // One load, in a browser of its own. The renderer's memory is read from /proc, so Linux only.
 import { readFileSync } from "node:fs";
-import { isWeight } from "../../examples/generate/decoder.js";
+import { isWeight } from "../../examples/generate/config.js";
 import { launchChromium } from "../../tests/support/browsers.mjs";
 import type { Run } from "./node.js";
 

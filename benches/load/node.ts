@@ -2,7 +2,7 @@
 import { createReadStream, openSync, readFileSync, readSync } from "node:fs";
 import { createPool } from "tensorheap";
 import { loadSafetensors } from "tensorheap/safetensors";
-import { isWeight } from "../../examples/generate/decoder.js";
+import { isWeight } from "../../examples/generate/config.js";
 
 export interface Run {
   /** Resident memory just before the load, and at its peak. */

@@ -1,73 +1,87 @@
 // GPT-2's forward pass: JavaScript rents the buffers and calls the kernels of src/lib.rs in order.
-import { setImmediate } from "node:timers/promises";
 import type { PagedCache, Session, Tensor } from "tensorheap";
-import type { Config } from "./files.js";
+import type { Config } from "./config.js";
+import { pinned, type Band, type Weight, type Weights } from "./weights.js";
 
 export type Kernels = Record<
-  "layer_norm" | "add_linear" | "gelu" | "attend" | "likeliest",
+  "add_rows" | "layer_norm" | "add_product" | "gelu" | "attend" | "logits" | "likeliest",
   (...args: number[]) => number
 >;
 
-/** Tokens that go through the layers together. */
-const BATCH = 16;
+export interface Hooks {
+  /** Awaited before each batch, so that other conversations run and this one can be cancelled. */
+  takeTurn?(): Promise<unknown>;
+  /** Called while a band is pinned. */
+  onBand?(): void;
+  /** Gets the scores of each next token. The array is valid only during the call. */
+  onLogits?(logits: Float32Array): void;
+}
 
-/** The file also holds a 4 MiB causal mask for each layer, which our kernel has no use for. */
-export const isWeight = (name: string): boolean => !name.endsWith(".attn.bias");
+/** What all conversations share. */
+export interface Network extends Hooks {
+  kernels: Kernels;
+  config: Config;
+  weights: Weights;
+}
+
+/** Tokens that go through the layers together, for one reading of the weights. */
+const BATCH = 32;
 
 /** A row of the cache is one token: its key and its value in each layer. */
 export function rowShape({ n_layer, n_embd }: Config): number[] {
   return [n_layer, 2, n_embd];
 }
 
+/** The floats in each buffer that a decoder rents. */
+export function bufferLengths({ n_embd, n_positions, vocab_size }: Config) {
+  const width = BATCH * n_embd;
+  return { state: width, normed: width, wide: 4 * width, scores: n_positions, logits: vocab_size };
+}
+
+type Buffers = Record<keyof ReturnType<typeof bufferLengths>, Tensor<"float32">>;
+
 /** Continues one sequence of tokens, whose past is in `cache`. */
 export class Decoder {
-  readonly #buffers: Record<"state" | "normed" | "wide" | "scores", Tensor<"float32">>;
+  readonly #buffers: Buffers;
 
   constructor(
     session: Session,
-    private readonly kernels: Kernels,
-    private readonly config: Config,
-    private readonly weights: Map<string, Tensor>,
+    private readonly network: Network,
     private readonly cache: PagedCache<"float32">,
   ) {
-    const rent = (label: string, length: number) => session.empty("float32", [length], { label });
-    this.#buffers = {
-      state: rent("state", BATCH * config.n_embd),
-      normed: rent("normed", BATCH * config.n_embd),
-      wide: rent("wide", BATCH * 4 * config.n_embd),
-      scores: rent("scores", config.n_positions),
-    };
+    const rented = Object.entries(bufferLengths(network.config)).map(([label, length]) => [
+      label,
+      session.empty("float32", [length], { label }),
+    ]);
+    this.#buffers = Object.fromEntries(rented);
   }
 
   /** Adds one or more tokens to the sequence, and returns the likeliest next one. */
   async feed(tokens: number[]): Promise<number> {
-    const { n_embd: width, vocab_size } = this.config;
     for (let start = 0; start < tokens.length; start += BATCH) {
-      // Other conversations get their turn here, and this one may be cancelled.
-      await setImmediate();
+      await this.network.takeTurn?.();
       this.#forward(tokens.slice(start, start + BATCH));
     }
-    const last = this.#buffers.normed.ptr + ((tokens.length - 1) % BATCH) * width * 4;
-    return this.kernels.likeliest(last, this.#weight("wte.weight").ptr, vocab_size, width);
+    return this.#likeliest((tokens.length - 1) % BATCH);
   }
 
   #forward(tokens: number[]): void {
-    const { n_embd: width, n_layer } = this.config;
+    const { kernels, config } = this.network;
+    const { n_embd: width, n_layer } = config;
     const { state, normed, wide } = this.#buffers;
     const rows = tokens.length;
-    // The step's only rental comes first. After it, no address changes and no array is detached.
     const firstRow = this.cache.append(rows);
 
-    const [words, places] = [this.#weight("wte.weight").data, this.#weight("wpe.weight").data];
-    tokens.forEach((token, row) => {
-      const word = words.subarray(token * width, (token + 1) * width);
-      state.data.set(
-        word.map((x, i) => x + places[(firstRow + row) * width + i]),
-        row * width,
-      );
-    });
+    this.#gather("wte.weight", tokens, state);
+    this.#gather(
+      "wpe.weight",
+      tokens.map((_, row) => firstRow + row),
+      normed,
+    );
+    kernels.add_rows(state.ptr, normed.ptr, 1, rows * width);
     for (let layer = 0; layer < n_layer; layer++) {
       this.#normalize(`h.${layer}.ln_1`, rows);
+      // A pin may grow the memory, as a rental may, so `data` is read afresh each time.
       wide.data.fill(0, 0, rows * 3 * width);
       this.#addLinear(wide, normed, `h.${layer}.attn.c_attn`, rows);
       for (let row = 0; row < rows; row++) this.#attend(layer, row, firstRow + row);
@@ -76,16 +90,25 @@ export class Decoder {
       this.#normalize(`h.${layer}.ln_2`, rows);
       wide.data.fill(0, 0, rows * 4 * width);
       this.#addLinear(wide, normed, `h.${layer}.mlp.c_fc`, rows);
-      this.kernels.gelu(wide.ptr, rows * 4 * width);
+      kernels.gelu(wide.ptr, rows * 4 * width);
       this.#addLinear(state, wide, `h.${layer}.mlp.c_proj`, rows);
     }
     this.#normalize("ln_f", rows);
   }
 
+  /** Copies rows of a table to the start of `buffer`. The rest of the table is not read. */
+  #gather(name: string, indices: number[], buffer: Tensor): void {
+    const { config, weights } = this.network;
+    const target = buffer.view("float32", [indices.length, config.n_embd]);
+    weights.get(name).gatherSync(indices, target);
+    target.release();
+  }
+
   /** Each row of `wide` holds a query, a key and a value. The result goes to `normed`. */
   #attend(layer: number, row: number, position: number): void {
-    const { cache, kernels } = this;
-    const { n_embd: width, n_head } = this.config;
+    const { cache } = this;
+    const { kernels, config } = this.network;
+    const { n_embd: width, n_head } = config;
     const { normed, wide, scores } = this.#buffers;
     const [queryStart, keyStart] = [row * 3 * width, layer * 2 * width];
     const keyAndValue = wide.data.subarray(queryStart + width, queryStart + 3 * width);
@@ -96,28 +119,44 @@ export class Decoder {
   }
 
   #normalize(name: string, rows: number): void {
-    const { n_embd, layer_norm_epsilon } = this.config;
+    const { kernels, config, weights } = this.network;
+    const { n_embd, layer_norm_epsilon } = config;
     const { normed, state } = this.#buffers;
-    const [gain, bias] = [this.#weight(`${name}.weight`), this.#weight(`${name}.bias`)];
-    this.kernels.layer_norm(
-      normed.ptr,
-      state.ptr,
-      gain.ptr,
-      bias.ptr,
-      rows,
-      n_embd,
-      layer_norm_epsilon,
+    pinned(weights.get(`${name}.weight`), (gain) =>
+      pinned(weights.get(`${name}.bias`), (bias) =>
+        kernels.layer_norm(normed.ptr, state.ptr, gain, bias, rows, n_embd, layer_norm_epsilon),
+      ),
     );
   }
 
   #addLinear(out: Tensor, x: Tensor, name: string, rows: number): void {
-    const [weight, bias] = [this.#weight(`${name}.weight`), this.#weight(`${name}.bias`)];
-    this.kernels.add_linear(out.ptr, x.ptr, weight.ptr, bias.ptr, rows, ...weight.shape);
+    const { kernels, weights } = this.network;
+    const matrix = weights.get(`${name}.weight`);
+    const [inputs, outputs] = matrix.shape;
+    pinned(weights.get(`${name}.bias`), (bias) => kernels.add_rows(out.ptr, bias, rows, outputs));
+    this.#eachBand(matrix, (ptr, { firstRow, rowCount }) =>
+      kernels.add_product(out.ptr, x.ptr, ptr, rows, inputs, outputs, firstRow, rowCount),
+    );
   }
 
-  #weight(name: string): Tensor<"float32"> {
-    const weight = this.weights.get(`transformer.${name}`);
-    if (weight?.dtype !== "float32") throw new Error(`The model has no float32 tensor ${name}.`);
-    return weight as Tensor<"float32">;
+  /** GPT-2 scores a token with the same row that embeds it. */
+  #likeliest(row: number): number {
+    const { kernels, config, weights, onLogits } = this.network;
+    const { normed, logits } = this.#buffers;
+    const width = config.n_embd;
+    this.#eachBand(weights.get("wte.weight"), (ptr, { firstRow, rowCount }) =>
+      kernels.logits(logits.ptr + firstRow * 4, normed.ptr + row * width * 4, ptr, rowCount, width),
+    );
+    onLogits?.(logits.data);
+    return kernels.likeliest(logits.ptr, config.vocab_size);
+  }
+
+  #eachBand(matrix: Weight, use: (ptr: number, band: Band) => void): void {
+    for (const band of this.network.weights.bandsOf(matrix)) {
+      pinned(band.weight, (ptr) => {
+        use(ptr, band);
+        this.network.onBand?.();
+      });
+    }
   }
 }

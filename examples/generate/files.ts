@@ -1,35 +1,28 @@
+// Where the model's parts come from in Node.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Tokenizer } from "@huggingface/tokenizers";
+import { buildKernels } from "../shared/cargo.js";
 import { fetchModel } from "../shared/hub.js";
+import { JSON_FILES, MODELS, WEIGHTS_FILE, type ModelName } from "./config.js";
+import type { ModelParts } from "./model.js";
 
-/** What the kernels need of config.json. */
-export interface Config {
-  n_layer: number;
-  n_head: number;
-  n_embd: number;
-  n_positions: number;
-  vocab_size: number;
-  eos_token_id: number;
-  layer_norm_epsilon: number;
+export const compileKernels = (): Uint8Array => buildKernels(import.meta.url, "gpt2_kernels");
+
+/** The model's folder. It is downloaded on first use: 336 MiB for distilgpt2, and 523 for gpt2. */
+export function fetchFolder(name: ModelName): Promise<string> {
+  return fetchModel(MODELS[name], [...JSON_FILES, WEIGHTS_FILE]);
 }
 
-export interface ModelFiles {
-  config: Config;
-  tokenizer: Tokenizer;
-  weightsPath: string;
-}
-
-const FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"];
-
-/** distilgpt2, downloaded on first use (336 MiB). */
-export async function fetchDistilgpt2(): Promise<ModelFiles> {
-  const folder = await fetchModel("distilbert/distilgpt2", FILES);
-  const [config, tokenizer, tokenizerConfig, weightsPath] = FILES.map((file) => join(folder, file));
-  const json = (path: string) => JSON.parse(readFileSync(path, "utf8"));
+export async function fetchParts(name: ModelName): Promise<ModelParts & { weights: string }> {
+  const folder = await fetchFolder(name);
+  const [config, tokenizer, tokenizerConfig] = JSON_FILES.map((file) =>
+    JSON.parse(readFileSync(join(folder, file), "utf8")),
+  );
   return {
-    config: json(config),
-    tokenizer: new Tokenizer(json(tokenizer), json(tokenizerConfig)),
-    weightsPath,
+    kernels: compileKernels(),
+    config,
+    tokenizer: new Tokenizer(tokenizer, tokenizerConfig),
+    weights: join(folder, WEIGHTS_FILE),
   };
 }

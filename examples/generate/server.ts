@@ -17,7 +17,7 @@ export function serve(model: Model, maxTokens: number): Server {
         if (!model.decode(pending).endsWith("\uFFFD"))
           response.write(model.decode(pending.splice(0)));
       }
-      response.end(pending.length > 0 ? model.decode(pending) : "");
+      response.end(model.decode(pending));
     } catch (error) {
       if (response.headersSent) return void response.destroy();
       response.statusCode = error instanceof RangeError ? 400 : 500;

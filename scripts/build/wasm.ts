@@ -26,14 +26,16 @@ export async function buildWasm(): Promise<void> {
   const [, withBindgen] = await Promise.all([compiling, Promise.resolve().then(buildEnv)]);
 
   const sources = [compiled, "scripts/build/wasm.ts", "scripts/build/split-wasm.ts"];
-  await step("Generating the glue", sources, ["build/wasm"], async () => {
+  // Its compiler and Binaryen each keep one core busy.
+  const onnx = buildOnnxModule(targetDir, withBindgen);
+  const pool = step("Generating the glue", sources, ["build/wasm"], async () => {
     const glue = ["--target=web", "--omit-default-module-path", "--out-dir=build/wasm"];
     run("wasm-bindgen", [...glue, "--remove-producers-section", compiled], { env: withBindgen });
     // Loading Binaryen takes a second, which a build with nothing to do should not pay.
     const { splitWasm } = await import("./split-wasm.js");
     splitWasm();
   });
-  await buildOnnxModule(targetDir, withBindgen);
+  await Promise.all([onnx, pool]);
   const notices = "pkg/wasm.licenses.txt";
   const inputs = ["Cargo.lock", "Cargo.toml", "scripts/build/licences.ts"];
   await step("Listing the licences", inputs, [notices], () => writeCrateNotices(notices, env));

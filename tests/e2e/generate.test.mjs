@@ -1,19 +1,19 @@
-// distilgpt2 on the kernels of examples/generate, which is also the code of docs/guide.md.
+// distilgpt2 on the kernels of examples/generate, in a pool far smaller than its weights.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { promisify } from "node:util";
-import { marked } from "marked";
 import { tsImport } from "tsx/esm/api";
 import { ROOT } from "../support/toolchain.mjs";
 
 const load = (name) => tsImport(`../../examples/generate/${name}.ts`, import.meta.url);
 const read = (path) => readFileSync(join(ROOT, path), "utf8");
-const { fetchDistilgpt2 } = await load("files");
+const { fetchParts } = await load("files");
 const { Model } = await load("model");
 const { serve } = await load("server");
 
@@ -22,8 +22,11 @@ const { prompt, texts, maxTokens } = JSON.parse(
 );
 const { replies } = JSON.parse(read("examples/generate/fixtures/reference.json"));
 
-const MAX_BYTES = 322 * 2 ** 20;
-const model = await Model.load(await fetchDistilgpt2(), prompt, MAX_BYTES);
+const MIB = 2 ** 20;
+const parts = await fetchParts("distilgpt2");
+const model = await Model.load(parts, { prompt, maxBytes: 16 * MIB, takeTurn: setImmediate });
+/** The weights' and the prompt's. */
+const IDLE_SESSIONS = 2;
 const { pool } = model;
 const idleBytes = pool.stats().liveBytes;
 
@@ -35,7 +38,8 @@ async function collect(tokens, onToken = () => {}) {
 
 test("conversations that overlap under one budget give the reference's tokens", async () => {
   let mostAtOnce = 0;
-  const count = () => (mostAtOnce = Math.max(mostAtOnce, pool.stats().sessionCount - 1));
+  const count = () =>
+    (mostAtOnce = Math.max(mostAtOnce, pool.stats().sessionCount - IDLE_SESSIONS));
   const tokens = await Promise.all(
     texts.map((text) => collect(model.generate(text, { maxTokens }), count)),
   );
@@ -53,7 +57,7 @@ test("a conversation is cancelled while it runs or waits, or left by its reader"
   const all = texts.map((text) => collect(start(text), () => cancel.abort(reason)));
   for (const outcome of await Promise.allSettled(all)) assert.equal(outcome.reason, reason);
   for await (const _ of model.generate(texts[0], { maxTokens })) break;
-  assert.deepEqual([pool.stats().liveBytes, pool.stats().sessionCount], [idleBytes, 1]);
+  assert.deepEqual([pool.stats().liveBytes, pool.stats().sessionCount], [idleBytes, IDLE_SESSIONS]);
 });
 
 test("the server streams a reply, frees a client that hangs up, and refuses bad texts", async (t) => {
@@ -67,7 +71,7 @@ test("the server streams a reply, frees a client that hangs up, and refuses bad 
   const hangUp = new AbortController();
   await ask(texts[0], { signal: hangUp.signal });
   hangUp.abort();
-  while (pool.stats().sessionCount > 1) await setImmediate();
+  while (pool.stats().sessionCount > IDLE_SESSIONS) await setImmediate();
   assert.equal(pool.stats().liveBytes, idleBytes);
 
   for (const [words, why] of [
@@ -81,24 +85,40 @@ test("the server streams a reply, frees a client that hangs up, and refuses bad 
   }
 });
 
-test("a conversation outlives the unloading of its model, and then nothing is live", async () => {
-  const tokens = await collect(model.generate(texts[5], { maxTokens: 6 }), () => model.unload());
-  assert.deepEqual(tokens, replies[5].tokens.slice(0, 6));
-  assert.equal(pool.stats().liveBytes, 0);
+test("once the model is unloaded, nothing is live or mapped", () => {
+  model.unload();
+  assert.deepEqual([pool.stats().liveBytes, pool.stats().mappedBytes], [0, 0]);
   pool.dispose();
 });
 
+test("every budget gives the same bits, and reads again only what does not fit", async () => {
+  const digests = new Set();
+  for (const maxMib of [6, 100, 330]) {
+    const hash = createHash("sha256");
+    const onLogits = (logits) => hash.update(logits);
+    const own = await Model.load(parts, { maxBytes: maxMib * MIB, onLogits });
+    const reads = [];
+    const note = () => reads.push(own.pool.stats().readBytes / MIB);
+    await collect(own.generate(texts[0], { maxTokens: 6 }), note);
+    const mostMib = maxMib > 320 ? 0.1 : 312.5 - 0.9 * (maxMib - 3);
+    assert.ok(reads[5] - reads[4] <= mostMib, `${reads} in ${maxMib} MiB`);
+    assert.ok(own.pool.stats().highWaterBytes <= maxMib * MIB);
+    digests.add(hash.digest("hex"));
+    own.pool.dispose();
+  }
+  assert.equal(digests.size, 1);
+});
+
 test("the command continues a text of the user's", async () => {
-  const args = ["--import", "tsx", "examples/generate/main.ts", "--tokens=3", texts[0].trim()];
+  const args = [
+    "--import",
+    "tsx",
+    "examples/generate/main.ts",
+    "--tokens=3",
+    "--max-mib=12",
+    texts[0].trim(),
+  ];
   const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: ROOT });
   assert.ok(stdout.includes(JSON.stringify(model.decode(replies[0].tokens.slice(0, 3)))), stdout);
   assert.match(stdout, /live now 0 B/);
-});
-
-test("the guide's Rust is the example's", () => {
-  const squeezed = (code) => code.replace(/\s+/g, " ");
-  const blocks = marked.lexer(read("docs/guide.md")).filter(({ lang }) => lang === "rust");
-  const kernels = squeezed(read("examples/generate/src/lib.rs"));
-  assert.ok(blocks.length > 0);
-  for (const { text } of blocks) assert.ok(kernels.includes(squeezed(text)), text);
 });

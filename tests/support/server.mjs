@@ -22,10 +22,11 @@ const BLANK_PAGE = `<!doctype html><link rel="icon" href="data:,">
 
 /**
  * Serves a folder on the loopback interface, and returns `{ url, close }`; `url` has no final
- * slash. /blank.html is an empty page whose import map names the built package.
+ * slash. /blank.html is an empty page whose import map names the built package. With `etag`,
+ * a cache may keep the files.
  */
-export async function serve({ folder = ROOT, isolated = false } = {}) {
-  const files = sirv(folder, { dev: true });
+export async function serve({ folder = ROOT, isolated = false, etag = false } = {}) {
+  const files = sirv(folder, { dev: true, etag });
   const server = createServer((request, response) => {
     if (isolated) response.setHeaders(new Headers(ISOLATION_HEADERS));
     if (request.url !== "/blank.html") return files(request, response);

@@ -5,6 +5,7 @@ const PAGES = {
   Manual: "manual/",
   Reference: "reference/",
   Viewer: "viewer/",
+  Generate: "generate.html",
   Search: "demo.html",
 };
 

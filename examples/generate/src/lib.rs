@@ -40,38 +40,54 @@ pub unsafe extern "C" fn layer_norm(
     }
 }
 
-/// Adds `x · weight + bias` to `out`.
+/// Adds `row` to each of the rows of `out`.
 ///
 /// # Safety
-/// The buffers hold `rows * outputs`, `rows * inputs`, `inputs * outputs` and `outputs` floats.
+/// `out` holds `rows * width` floats, and `row` `width`. They do not overlap.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn add_rows(out: *mut f32, row: *const f32, rows: usize, width: usize) {
+    // SAFETY: the caller vouches for these lengths, and that `out` is apart.
+    let (out, row) = unsafe {
+        (
+            slice::from_raw_parts_mut(out, rows * width),
+            slice::from_raw_parts(row, width),
+        )
+    };
+    for out in out.chunks_exact_mut(width) {
+        add_scaled(out, [1.0], [row]);
+    }
+}
+
+/// Adds to `out` one band's share of `x · matrix`. The band is `band_rows` rows of the matrix, from
+/// `first_row` on. Both are multiples of four.
+///
+/// # Safety
+/// The buffers hold `rows * outputs`, `rows * inputs` and `band_rows * outputs` floats.
 /// `out` overlaps nothing.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn add_linear(
+pub unsafe extern "C" fn add_product(
     out: *mut f32,
     x: *const f32,
-    weight: *const f32,
-    bias: *const f32,
+    band: *const f32,
     rows: usize,
     inputs: usize,
     outputs: usize,
+    first_row: usize,
+    band_rows: usize,
 ) {
     // SAFETY: the caller vouches for these lengths, and that `out` is apart.
-    let (out, x, weight, bias) = unsafe {
+    let (out, x, band) = unsafe {
         (
             slice::from_raw_parts_mut(out, rows * outputs),
             slice::from_raw_parts(x, rows * inputs),
-            slice::from_raw_parts(weight, inputs * outputs),
-            slice::from_raw_parts(bias, outputs),
+            slice::from_raw_parts(band, band_rows * outputs),
         )
     };
-    for out in out.chunks_exact_mut(outputs) {
-        add_scaled(out, [1.0], [bias]);
-    }
     // The weights are the outer loop, so that they leave main memory once for all rows.
-    for (band, weights) in weight.chunks_exact(4 * outputs).enumerate() {
+    for (step, weights) in band.chunks_exact(4 * outputs).enumerate() {
         let weights: [_; 4] = array::from_fn(|index| &weights[index * outputs..]);
         for (out, x) in out.chunks_exact_mut(outputs).zip(x.chunks_exact(inputs)) {
-            add_scaled(out, x.as_chunks().0[band], weights);
+            add_scaled(out, x.as_chunks().0[first_row / 4 + step], weights);
         }
     }
 }
@@ -165,25 +181,39 @@ pub unsafe extern "C" fn attend(
     }
 }
 
-/// The index of the row of `embeddings` whose product with `x` is the largest: the greedy token.
+/// Writes the product of `x` with each of the `tokens` rows of `embeddings`.
 ///
 /// # Safety
-/// `x` holds `width` floats, and `embeddings` `tokens * width`.
+/// The buffers hold `tokens`, `width` and `tokens * width` floats. `out` overlaps nothing.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn likeliest(
+pub unsafe extern "C" fn logits(
+    out: *mut f32,
     x: *const f32,
     embeddings: *const f32,
     tokens: usize,
     width: usize,
-) -> usize {
-    // SAFETY: the caller vouches for these lengths.
-    let (x, embeddings) = unsafe {
+) {
+    // SAFETY: the caller vouches for these lengths, and that `out` is apart.
+    let (out, x, embeddings) = unsafe {
         (
+            slice::from_raw_parts_mut(out, tokens),
             slice::from_raw_parts(x, width),
             slice::from_raw_parts(embeddings, tokens * width),
         )
     };
-    let logits = embeddings.chunks_exact(width).map(|row| dot(x, row));
-    let best = logits.enumerate().max_by(|(_, a), (_, b)| a.total_cmp(b));
+    for (out, row) in out.iter_mut().zip(embeddings.chunks_exact(width)) {
+        *out = dot(x, row);
+    }
+}
+
+/// The index of the largest logit: the greedy token.
+///
+/// # Safety
+/// `logits` holds `tokens` floats.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn likeliest(logits: *const f32, tokens: usize) -> usize {
+    // SAFETY: the caller vouches for the length.
+    let logits = unsafe { slice::from_raw_parts(logits, tokens) };
+    let best = (logits.iter().enumerate()).max_by(|(_, a), (_, b)| a.total_cmp(b));
     best.map_or(0, |(token, _)| token)
 }

@@ -71,7 +71,13 @@ export function siteTests({ site, browser, visit, viewer }) {
     const page = await visit(t, site.url);
     const { broken, addresses } = await page.evaluate(crawl);
     assert.deepEqual(broken, []);
-    const paths = ["viewer/", "demo.html", "licenses.txt", "reference/rust/tensorheap/index.html"];
+    const paths = [
+      "viewer/",
+      "demo.html",
+      "generate.html",
+      "licenses.txt",
+      "reference/rust/tensorheap/index.html",
+    ];
     for (const path of [...paths, ...MANUAL]) {
       assert.ok(addresses.includes(site.url + path), path);
     }
@@ -86,7 +92,7 @@ export function siteTests({ site, browser, visit, viewer }) {
 
   test("each kind of page fits a phone", async (t) => {
     const page = await visit(t, site.url, PHONE);
-    for (const path of ["", "demo.html", "manual/", ...MANUAL]) {
+    for (const path of ["", "demo.html", "generate.html", "manual/", ...MANUAL]) {
       await page.goto(site.url + path);
       assert.equal(await scrollsSideways(page), false, path);
       assert.deepEqual(await page.evaluate(hardToRead), [], path);

@@ -92,6 +92,12 @@ export class Attempt implements DownloadContext {
     return [...this.#downloads].filter(({ hasBegun }) => hasBegun);
   }
 
+  /** The file that named one which the server would not give. A flipped byte may be the cause. */
+  get misleading(): Download | undefined {
+    const [first] = this.#downloads;
+    return this.mishap === "denied" && first !== this.#focused ? first : undefined;
+  }
+
   /** The file that the model names `location`: `listed` if that is given, or else the one beside it. */
   beside(location: string, modelName: string, listed?: unknown): Member {
     const way = listed === undefined ? segmentsOf(location, modelName).join("/") : location;
@@ -99,7 +105,7 @@ export class Attempt implements DownloadContext {
     if (member) return member;
     if (listed === undefined && !this.#base) {
       throw invalid(
-        `${modelName} needs the file ${describe(location)}, and has no folder to look in. Pass its path or URL`,
+        `${modelName} needs the file ${describe(location)}, and has no folder to look in. Pass its path or URL, or for ONNX list the file in externalData`,
       );
     }
     const source = listed ?? locationBeside(this.#base!, location, modelName);

@@ -139,6 +139,7 @@ class Load<Opened, Result> implements Surroundings {
       const isOfFiles = !attempt.mishap && !this.settings.signal?.aborted && isRefusal(error);
       const stored = await manifest();
       if (stored && isOfFiles) refuse(stored, attempt);
+      if (stored && attempt.misleading) delete stored.spare[attempt.misleading.id];
       this.#progress.startOver();
       throw error;
     }

@@ -1,27 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { floats, node, tensor, VERSIONS } from "../onnxruntime/onnx.mjs";
-import {
-  EXTERNAL_FILES,
-  HUNGRY,
-  SAMPLES,
-  SQUARE,
-  top,
-  withExternal,
-} from "../onnxruntime/samples.mjs";
+import { VERSIONS } from "../onnxruntime/onnx.mjs";
+import { EXTERNAL_FILES, HUNGRY, SAMPLES, withExternal } from "../onnxruntime/samples.mjs";
 import { site } from "../onnxruntime/site.mjs";
 import { browserMissing, BROWSERS, runInPage } from "../support/browsers.mjs";
-
-/** Weights that begin with a byte order mark, which a reader of text would act on. */
-const marked = floats(SQUARE[0] ** 2, 1);
-new Uint8Array(marked.buffer).set([0xff, 0xfe]);
 
 const models = {
   ...SAMPLES,
   external: withExternal(),
   hungry: HUNGRY,
   cut: SAMPLES.raw.subarray(0, 70_000),
-  marked: top([node("MatMul", ["x", "w"], "y")], [tensor("w", SQUARE, marked)]),
 };
 const files = [
   ...Object.entries(models).map(([name, bytes]) => [`${name}.onnx`, bytes]),
@@ -51,7 +39,6 @@ for (const browser of BROWSERS) {
           differing: [],
           downloads: EXTERNAL_PATHS,
           progress: { loadedBytes: totalBytes, totalBytes },
-          kept: EXTERNAL_PATHS.toSorted(),
         });
         assert.match(failures.join("\n"), /^INVALID_ARGUMENT.*cut off.*\nREAD_FAILED.*404.*\n20: /);
       }

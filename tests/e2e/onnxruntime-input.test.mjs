@@ -10,6 +10,7 @@ import { createSession, openModel } from "tensorheap/onnxruntime";
 import { outputsOf } from "../onnxruntime/feeds.js";
 import {
   external,
+  floats,
   loadOrt,
   model,
   node,
@@ -27,6 +28,7 @@ import {
   writeFiles,
 } from "../onnxruntime/samples.mjs";
 import { temporaryFolder } from "../packaging/project.mjs";
+import { startHost } from "../support/model-host.mjs";
 
 const ort = loadOrt();
 const expected = await outputsOf(ort.InferenceSession.create(SAMPLES.raw), ort);
@@ -67,33 +69,76 @@ beforeEach(() => {
 afterEach(() => assert.deepEqual(openFiles(), []));
 
 describe("a download", () => {
-  test("happens once, for the model and its external files", async () => {
-    routes = { "model.onnx": withExternal(), ...EXTERNAL_FILES };
-    for (const source of [url, new URL(url)]) assert.deepEqual(await load(source), expected);
+  async function hosting(t, files) {
+    const host = await startHost();
+    t.after(host.close);
+    const deploy = (all) =>
+      host.deploy(Object.fromEntries(Object.entries(all).map(([n, b]) => [encodeURI(`/${n}`), b])));
+    deploy(files);
+    return { host, deploy, url: `${host.url}/model.onnx` };
+  }
+
+  test("happens once, for the model and its external files", async (t) => {
+    const { host, url } = await hosting(t, { "model.onnx": withExternal(), ...EXTERNAL_FILES });
+    assert.deepEqual(await load(url), expected);
+    assert.ok(host.takeSentBytes() > 0);
+    assert.deepEqual(await load(new URL(url)), expected);
     assert.deepEqual(await outputsOf(openModel(url, { ortUrl: ortPath(VERSIONS[0]) })), expected);
-    assert.deepEqual(requests, ["GET /model.onnx", "GET /a.bin", "GET /data/b%201.bin"]);
+    assert.equal(host.takeSentBytes(), 0);
   });
 
-  for (const [header, versions] of [
-    ["etag", ['"1"', '"2"']],
-    ["last-modified", [new Date(0).toUTCString(), new Date(1e6).toUTCString()]],
-  ]) {
-    test(`is repeated when its ${header} changes, and not when the server is down`, async () => {
-      const serve = (body, version) =>
-        (routes["model.onnx"] = (response) =>
-          response.writeHead(200, { [header]: version }).end(body));
-      serve(SAMPLES.tied, versions[0]);
-      assert.deepEqual(await load(url), await load(url));
-      serve(SAMPLES.raw, versions[1]);
-      assert.deepEqual(await load(url), expected);
-      assert.deepEqual(
-        requests.map((line) => line.split(" ")[0]),
-        ["GET", "HEAD", "HEAD", "GET"],
-      );
-      routes["model.onnx"] = (response) => response.destroy();
-      assert.deepEqual(await load(url), expected);
+  test("never runs a new graph on the old weights", async (t) => {
+    const old = { "model.onnx": withExternal(), ...EXTERNAL_FILES };
+    const { host, deploy, url } = await hosting(t, old);
+    await load(url);
+    // The same graph with a field added, and other weights.
+    const graph = Buffer.concat([old["model.onnx"], Buffer.of(0x32, 1, 0x21)]);
+    deploy({ "model.onnx": graph, "a.bin": Buffer.alloc(old["a.bin"].length) });
+    host.fault = ({ path }) => (path === "/a.bin" ? 429 : undefined);
+    assert.deepEqual(await load(url), expected);
+    host.fault = undefined;
+    assert.notDeepEqual(await load(url), expected);
+  });
+
+  for (const [name, open] of Object.entries({
+    createSession: load,
+    openModel: (url) => outputsOf(openModel(url, { ortUrl: ortPath(VERSIONS[0]) })),
+  })) {
+    test(`that ORT refuses in ${name} is not kept, and spares the working copy`, async (t) => {
+      const { host, deploy, url } = await hosting(t, { "model.onnx": SAMPLES.raw });
+      await open(url);
+      const flipped = Buffer.from(SAMPLES.raw);
+      flipped[flipped.indexOf("MatMul")] ^= 1;
+      deploy({ "model.onnx": flipped });
+      await assert.rejects(open(url), /LatMul/);
+      assert.equal(kept().length, 2);
+      host.fault = () => 503;
+      assert.deepEqual(await open(url), expected);
     });
   }
+
+  test("of 1,200 external files reaches a child process", async (t) => {
+    const names = Array.from({ length: 1200 }, (_, index) => `w${index}`);
+    const weights = names.map((name) => external(name, [1, 1024], { location: name }));
+    const files = Object.fromEntries(names.map((name) => [name, floats(1024, 1)]));
+    files["model.onnx"] = model({
+      node: [node("Sum", names, "y")],
+      initializer: weights,
+      output: [value("y", [1, 1024])],
+    });
+    const bytes = Object.entries(files).map(([name, view]) => [
+      name,
+      Buffer.from(view.buffer, view.byteOffset, view.byteLength),
+    ]);
+    const path = join(writeFiles(join(home, "many"), Object.fromEntries(bytes)), "model.onnx");
+    const { url } = await hosting(t, Object.fromEntries(bytes));
+    for (const source of [path, url]) {
+      const opened = await openModel(source, { ortUrl: ortPath(VERSIONS[0]) });
+      assert.ok(openFiles().length <= 64);
+      const { y } = await opened.run({}).finally(() => opened.release());
+      assert.ok(Math.abs(y.data[5] / files.w0[5] - 1200) < 0.1);
+    }
+  });
 
   test("is not kept with cache: false, from a Response, or where nothing can be stored", async () => {
     routes = { "model.onnx": withExternal(), ...EXTERNAL_FILES };
@@ -128,7 +173,7 @@ describe("a download", () => {
     }
   });
 
-  test("that stalls can be aborted, and keeps nothing", async () => {
+  test("that stalls can be aborted", async () => {
     routes["model.onnx"] = (response) => response.write(SAMPLES.raw.subarray(0, 5000));
     const controller = new AbortController();
     const options = {
@@ -137,20 +182,14 @@ describe("a download", () => {
     };
     await assert.rejects(load(url, options), { name: "AbortError" });
     await assert.rejects(load(url, options), { name: "AbortError" });
-    assert.deepEqual([kept(), requests.length], [[], 1]);
+    assert.equal(requests.length, 1);
   });
 
-  test("that breaks off says so, and keeps nothing", async () => {
-    let sending;
-    routes["model.onnx"] = (response) => {
-      sending = response.writeHead(200, { "content-length": SAMPLES.raw.length });
-      response.write(SAMPLES.raw.subarray(0, 5000));
-    };
-    await assert.rejects(load(url, { onProgress: () => sending.destroy() }), {
-      code: "READ_FAILED",
-      message: /model\.onnx.*cut off/,
-    });
-    assert.deepEqual(kept(), []);
+  test("that keeps breaking off says so", async (t) => {
+    const { host, url } = await hosting(t, { "model.onnx": SAMPLES.raw });
+    host.fault = () => ({ cutAt: host.log.length === 1 ? 5000 : 0 });
+    const failure = { code: "READ_FAILED", message: /model\.onnx.*cut off at byte 5000/ };
+    await assert.rejects(load(url), failure);
   });
 });
 

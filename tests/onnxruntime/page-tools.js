@@ -19,7 +19,8 @@ export async function inWorker(module, ...args) {
 export function countDownloads(owner) {
   const [downloads, { fetch }] = [[], owner];
   owner.fetch = (url, init) => {
-    const isWhole = init?.method !== "HEAD" && !new Headers(init?.headers).has("range");
+    const asksLess = [...new Headers(init?.headers).keys()].some((n) => /^(range|if-)/.test(n));
+    const isWhole = init?.method !== "HEAD" && !asksLess;
     if (isWhole && /\.(onnx|bin)$/.test(url)) downloads.push(new URL(url, location.href).pathname);
     return fetch(url, init);
   };

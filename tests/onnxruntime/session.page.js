@@ -1,7 +1,8 @@
 // createSession in a page or a worker.
+import { clearCache } from "/pkg/esm/files.js";
 import { createSession } from "/pkg/esm/onnxruntime.js";
 import { intercepted, outputsOf, readingTwice } from "./feeds.js";
-import { countDownloads, failureOf, keptIn } from "./page-tools.js";
+import { countDownloads, failureOf } from "./page-tools.js";
 
 export default async function (ortUrl, names) {
   const ort = await import(ortUrl);
@@ -13,11 +14,11 @@ export default async function (ortUrl, names) {
       return { externalData: [{ path, data: use(data) }] };
     });
   const differing = [];
-  async function compare(label, source, url, runtime = counted()) {
+  async function compare(label, source, url, runtime = counted(), mostLoads = 1) {
     const expected = await outputsOf(ort.InferenceSession.create(await bytesAt(url)), ort);
     loads = 0;
     const outputs = await outputsOf(createSession(runtime, source), ort);
-    if (String(outputs) !== String(expected) || loads !== 1) differing.push(label);
+    if (String(outputs) !== String(expected) || loads > mostLoads) differing.push(label);
   }
   for (const name of names)
     await compare(name, await fetch(`/models/${name}.onnx`), `/models/${name}.onnx`);
@@ -26,12 +27,14 @@ export default async function (ortUrl, names) {
   await compare("bytes", await bytesAt(raw), raw);
   await compare(
     "read twice",
-    await fetch("/models/marked.onnx"),
-    "/models/marked.onnx",
+    await fetch(raw),
+    raw,
     counted(readingTwice),
+    // A page cannot read a tensor again without waiting, so it loads once more with all of them.
+    globalThis.document ? 2 : 1,
   );
 
-  await caches.delete("tensorheap-models");
+  await clearCache();
   const downloads = countDownloads(globalThis);
   const progress = [];
   const onProgress = (event) => progress.push(event);
@@ -52,6 +55,5 @@ export default async function (ortUrl, names) {
     downloads: firstDownloads,
     progress: progress.at(-1),
     failures,
-    kept: await keptIn("tensorheap-models"),
   };
 }

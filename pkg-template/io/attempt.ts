@@ -58,6 +58,7 @@ export class Attempt implements DownloadContext {
   isDamaged = false;
   readonly #around: Surroundings;
   readonly #tracked: TrackedMember[] = [];
+  readonly #handedOut = new Set<TrackedMember>();
   readonly #members = new Map<string, Member>();
   /** The model's own path or URL. */
   readonly #base: string | URL | undefined;
@@ -155,7 +156,9 @@ export class Attempt implements DownloadContext {
     // A loader that opens files side by side may have failed while others were still opening.
     this.#isClosed = true;
     await this.#inTurn(async () => {});
-    for (const member of this.#tracked) await member.close(alsoFiles);
+    for (const member of this.#tracked) {
+      await member.close(alsoFiles || !this.#handedOut.has(member));
+    }
   }
 
   /** A caller's response may have needed credentials that we lack, so a refusal says nothing. */
@@ -191,6 +194,7 @@ export class Attempt implements DownloadContext {
         return job();
       });
     const onMismatch = () => void (this.isDamaged = true);
-    return checked(member, { settings, name, isMain: id === "", inTurn, onMismatch });
+    const onOpen = () => void this.#handedOut.add(member);
+    return checked(member, { settings, name, isMain: id === "", inTurn, onMismatch, onOpen });
   }
 }

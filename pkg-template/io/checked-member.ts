@@ -15,6 +15,8 @@ interface Check {
   readonly isMain: boolean;
   inTurn<T>(job: () => Promise<T>): Promise<T>;
   onMismatch(): void;
+  /** The loader has asked for the file, which is then its to close. */
+  onOpen(): void;
 }
 
 function expectedOf({ settings: { integrity }, name, isMain }: Check): Expected | undefined {
@@ -27,13 +29,13 @@ function expectedOf({ settings: { integrity }, name, isMain }: Check): Expected 
 }
 
 export function checked(member: Member, check: Check): Member {
-  const { inTurn, settings } = check;
+  const { inTurn, onOpen, settings } = check;
   const expected = expectedOf(check);
   if (!expected) {
     return {
       stream: (maySkip) => inTurn(() => member.stream(maySkip)),
       peek: (maySkip) => inTurn(() => member.peek(maySkip)),
-      open: (ranges) => inTurn(() => member.open(ranges)),
+      open: (ranges) => inTurn(() => member.open(ranges)).finally(onOpen),
     };
   }
   let verified: Promise<OpenFile> | undefined;
@@ -49,5 +51,5 @@ export function checked(member: Member, check: Check): Member {
     const file = await whole();
     return new Source(file.name, fileFeed(file), settings.signal);
   };
-  return { stream: read, peek: read, open: whole };
+  return { stream: read, peek: read, open: () => whole().finally(onOpen) };
 }

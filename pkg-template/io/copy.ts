@@ -45,7 +45,11 @@ export class Copy {
     const listed = record.parts.splice(0).sort((a, b) => a.startBytes - b.startBytes);
     for (const stored of listed) {
       const part = await entry.disk.open(stored.name).catch(() => undefined);
-      if (!part) continue;
+      if (!part) {
+        // The cause may pass, as a lack of descriptors does.
+        record.parts.push(stored);
+        continue;
+      }
       const { startBytes } = stored;
       const endBytes = startBytes + part.sizeBytes;
       const isSound =

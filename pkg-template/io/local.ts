@@ -26,7 +26,6 @@ export class Local implements TrackedMember {
   readonly #sources: Source[] = [];
   #atPath: PathPart | undefined;
   #file: OpenFile | undefined;
-  #isHandedOut = false;
 
   constructor(given: unknown, context: LocalContext) {
     [this.#given, this.#context] = [given, context];
@@ -41,10 +40,8 @@ export class Local implements TrackedMember {
     return this.#sourceOf(await this.#whole());
   }
 
-  async open(): Promise<OpenFile> {
-    const file = await this.#whole();
-    this.#isHandedOut = true;
-    return file;
+  open(): Promise<OpenFile> {
+    return this.#whole();
   }
 
   async isCurrent(): Promise<boolean> {
@@ -53,7 +50,7 @@ export class Local implements TrackedMember {
 
   async close(alsoFile: boolean): Promise<void> {
     for (const source of this.#sources) source.close();
-    if (alsoFile || !this.#isHandedOut) await this.#file?.close();
+    if (alsoFile) await this.#file?.close();
   }
 
   #tracked(source: Source): Source {
@@ -93,8 +90,7 @@ export class Local implements TrackedMember {
     const copy = new Copy(source.name);
     try {
       if (bytes && !forWorker) return wholeFile(source.name, bytesPart(bytes));
-      // Off a page's main thread, a copy can be read ten times as fast, and without waiting.
-      if (given instanceof Blob && !forWorker && "document" in globalThis) {
+      if (given instanceof Blob && !(await scratch.beatsBlob())) {
         return wholeFile(source.name, blobPart(given));
       }
       copy.scratch = scratch;

@@ -18,7 +18,7 @@ export interface Member {
 export interface TrackedMember extends Member {
   /** Whether its source still has the version that was read. */
   isCurrent(): Promise<boolean>;
-  /** Ends its streams, and with `alsoFile` closes what `open` gave. */
+  /** Ends its streams, and with `alsoFile` closes the file that it has opened. */
   close(alsoFile: boolean): Promise<void>;
 }
 

@@ -303,6 +303,7 @@ test("integrity refuses a damaged download, and mends a damaged copy", async (t)
   const load = (list) =>
     versionsAt(`${host.url}/index.json`, { integrity: Object.fromEntries(list) });
   assert.deepEqual(await load(digests), [1]);
+  assert.ok(!cachedNames().some((name) => name.endsWith(".use")), "its files are closed");
   await assert.rejects(load(digests.slice(1)), /no digest for "a.safetensors"/);
   await assert.rejects(
     load([...digests, ["b.safetensors", options.integrity]]),
@@ -411,6 +412,22 @@ for (const loader of [loadSafetensors, mapSafetensors]) {
     assert.equal(await load(2), 5);
   });
 }
+
+test("a load with no descriptor to spare does not cost the stored copy", async (t) => {
+  const host = await setUp(t);
+  host.deploy({ "/m": "bytes" });
+  await textAt(`${host.url}/m`);
+  host.close();
+  for (const method of ["openSync", "readFileSync"]) {
+    const { mock } = t.mock.method(fs.default, method, () => assert.fail("EMFILE"));
+    await assert.rejects(
+      inAHurry(() => textAt(`${host.url}/m`)),
+      FAILED,
+    );
+    mock.restore();
+    assert.equal(await textAt(`${host.url}/m`), "bytes");
+  }
+});
 
 test("loads of one model at the same time all get it", async (t) => {
   const host = await setUp(t);

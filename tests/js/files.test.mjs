@@ -126,8 +126,9 @@ test("a model of 1,200 files loads and maps with 256 descriptors", () => {
   assert.equal(inProcess(code, { prelude: "ulimit -n 256;" }), "1200\n1200");
 });
 
-test("a missing temporary folder is a typed error", () => {
-  const code = `await openFile(new Response("x")).catch((e) => console.log(e.code, e.message));`;
+test("a missing temporary folder is a typed error, where one is needed", () => {
+  const code = `await openFile(new Blob(["x"]));
+    await openFile(new Response("x")).catch((e) => console.log(e.code, e.message));`;
   const env = { TMPDIR: join(folder, "absent") };
   assert.match(inProcess(code, { env }), /^READ_FAILED could not store .* temporary file: ENOENT/);
 });

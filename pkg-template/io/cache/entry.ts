@@ -38,7 +38,9 @@ export class Entry {
     const letGo = await disk?.hold(key).catch(() => undefined);
     if (!disk || !letGo) return undefined;
     maxBytes ??= Math.min(DEFAULT_MAX_BYTES, disk.shareBytes);
-    return new Entry(disk, await readManifest(disk, key), { key, maxBytes, letGo });
+    const manifest = await readManifest(disk, key);
+    if (!manifest) await letGo();
+    return manifest && new Entry(disk, manifest, { key, maxBytes, letGo });
   }
 
   retain(): void {

@@ -34,10 +34,15 @@ export function partNamesOf({ whole, spare }: Manifest): Set<string> {
   return new Set(records.flatMap((record) => record!.parts.map(({ name }) => name)));
 }
 
-/** One that is missing or damaged is empty, since the cache holds only copies. */
-export async function readManifest(disk: Disk, key: string): Promise<Manifest> {
+/**
+ * One that is missing or damaged is empty, since the cache holds only copies. One that cannot be read
+ * just now is undefined, and its model must be left alone.
+ */
+export async function readManifest(disk: Disk, key: string): Promise<Manifest | undefined> {
+  const text = await disk.readText(manifestName(key)).catch(() => null);
+  if (text === null) return undefined;
   try {
-    const manifest = JSON.parse(await disk.readText(manifestName(key)));
+    const manifest = JSON.parse(text ?? "");
     partNamesOf(manifest);
     return manifest;
   } catch {

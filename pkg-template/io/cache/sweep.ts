@@ -37,6 +37,7 @@ export async function sweep(disk: Disk, onlyKey?: string): Promise<StoredModel[]
   for (const [key, found] of byKey) {
     if (key !== (onlyKey ?? key)) continue;
     const [manifest, isHeld] = [await readManifest(disk, key), held.has(key)];
+    if (!manifest) continue;
     const needed = partNamesOf(manifest);
     if (needed.size > 0) needed.add(manifestName(key));
     const stays = (name: string) => isHeld || needed.has(name);

@@ -39,7 +39,8 @@ function diskAt(folder: string): Disk {
     shareBytes: Infinity,
     names: async () => fs.readdirSync(folder),
     sizeBytesOf: async (name) => fs.statSync(at(name)).size,
-    readText: async (name) => fs.readFileSync(at(name), "utf8"),
+    readText: async (name) =>
+      fs.existsSync(at(name)) ? fs.readFileSync(at(name), "utf8") : undefined,
     async writeText(name, text) {
       const draft = at(`${name}.${freshId()}.draft`);
       fs.writeFileSync(draft, text, { mode: 0o600 });

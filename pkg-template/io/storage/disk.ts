@@ -15,7 +15,16 @@ function opfsFiles(folder: FileSystemDirectoryHandle, isForOthers: boolean): Fil
       return names;
     },
     sizeBytesOf: async (name) => (await fileAt(name)).size,
-    readText: async (name) => (await fileAt(name)).text(),
+    async readText(name) {
+      const read = async () => (await fileAt(name)).text();
+      // A file that another tab has just replaced must be asked for again.
+      return read()
+        .catch(read)
+        .catch((error: Error) => {
+          if (error.name !== "NotFoundError") throw error;
+          return undefined;
+        });
+    },
     async writeText(name, text) {
       const stream = await (await folder.getFileHandle(name, { create: true })).createWritable();
       await stream.write(text);
@@ -39,7 +48,7 @@ function cacheFiles(cache: Cache): Files {
   return {
     names: async () => (await cache.keys()).map(({ url }) => new URL(url).pathname.slice(1)),
     sizeBytesOf: async (name) => (await blobAt(name)).size,
-    readText: async (name) => (await blobAt(name)).text(),
+    readText: async (name) => (await cache.match(urlOf(name)))?.text(),
     writeText: (name, text) => cache.put(urlOf(name), new Response(text)),
     async create(name, capacityBytes) {
       const { write, finish } = blobWriter(capacityBytes);

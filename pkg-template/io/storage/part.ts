@@ -40,6 +40,8 @@ export interface PartWriter {
 
 /** Room for the bytes of one load that the cache does not take. They go when their part is closed. */
 export interface Scratch {
+  /** Whether a blob is worth copying here, to be read ten times as fast and without waiting. */
+  beatsBlob(): Promise<boolean>;
   create(capacityBytes: number): Promise<PartWriter>;
 }
 
@@ -49,7 +51,8 @@ export interface Disk {
   readonly shareBytes: number;
   names(): Promise<string[]>;
   sizeBytesOf(name: string): Promise<number>;
-  readText(name: string): Promise<string>;
+  /** Undefined if there is no such file. */
+  readText(name: string): Promise<string | undefined>;
   /** Others see the old text or the new, and never a mix. */
   writeText(name: string, text: string): Promise<void>;
   create(name: string, capacityBytes: number): Promise<PartWriter>;

@@ -13,9 +13,16 @@ function createNameless(): number {
   return descriptor;
 }
 
-export function openScratch(_isForOthers: boolean): Scratch {
+export function openScratch(isForOthers: boolean): Scratch {
   let file: { descriptor: number; endBytes: number; partCount: number } | undefined;
   return {
+    // A child process cannot be handed a blob.
+    beatsBlob: async () =>
+      isForOthers ||
+      fs.promises.access(tmpdir(), fs.constants.W_OK).then(
+        () => true,
+        () => false,
+      ),
     async create(capacityBytes) {
       const shared = (file ??= { descriptor: createNameless(), endBytes: 0, partCount: 0 });
       const { descriptor, endBytes: baseBytes } = shared;

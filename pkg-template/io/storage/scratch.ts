@@ -6,6 +6,8 @@ import { createPart, openFolder } from "./opfs.js";
 import type { PartWriter, Scratch } from "./part.js";
 
 const ENDING = "temporary";
+/** A worker that was terminated may keep its files open for up to two seconds. */
+const WORKER_END_MS = 3000;
 
 /** Removes those of tabs that have gone. A file's lock is taken before the file is made. */
 async function removeAbandoned(folder: FileSystemDirectoryHandle): Promise<void> {
@@ -18,13 +20,18 @@ async function removeAbandoned(folder: FileSystemDirectoryHandle): Promise<void>
 
 export function openScratch(isForOthers: boolean): Scratch {
   let opened: Promise<FileSystemDirectoryHandle> | undefined;
+  const open = () => (opened ??= openFolder().then((at) => removeAbandoned(at).then(() => at)));
   let hasFailed = false;
 
   async function inOpfs(capacityBytes: number): Promise<PartWriter> {
-    opened ??= openFolder().then((folder) => removeAbandoned(folder).then(() => folder));
-    const [folder, key] = [await opened, freshId()];
+    const [folder, key] = [await open(), freshId()];
     const [name, release] = [nameFor(key, ENDING), await hold(key)];
-    const remove = () => folder.removeEntry(name).then(release, release);
+    const remove = async (): Promise<void> => {
+      const removeLater = () =>
+        setTimeout(() => removeAbandoned(folder).catch(() => {}), WORKER_END_MS);
+      await folder.removeEntry(name).catch(removeLater);
+      await release();
+    };
     const fail = async (error: unknown): Promise<never> => {
       hasFailed = true;
       await remove();
@@ -45,7 +52,9 @@ export function openScratch(isForOthers: boolean): Scratch {
     return { write, finish: () => finish().then(blobPart) };
   }
 
+  const isForPage = !isForOthers && "document" in globalThis;
   return {
+    beatsBlob: async () => !isForPage && open().then(Boolean, () => false),
     create: async (capacityBytes) =>
       hasFailed ? inBlob(capacityBytes) : inOpfs(capacityBytes).catch(() => inBlob(capacityBytes)),
   };

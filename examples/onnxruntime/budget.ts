@@ -1,10 +1,10 @@
-// MiniLM under a budget, in a process of its own that ends with the release: npm run budget
+// MiniLM (86 MiB) in 32 MiB, in a process of its own that ends with the release: npm run budget
 import { join } from "node:path";
 import { TensorHeapError } from "tensorheap";
 import { openModel } from "tensorheap/onnxruntime";
 import { fetchModel } from "../shared/hub.js";
 
-const FILE = "onnx/model_quantized.onnx";
+const FILE = "onnx/model.onnx";
 const path = join(await fetchModel("Xenova/all-MiniLM-L6-v2", [FILE]), FILE);
 
 const BATCHES = [
@@ -22,7 +22,7 @@ function feedsFor(dims: number[]) {
   return { input_ids: filled(4937n), attention_mask: filled(1n), token_type_ids: filled(0n) };
 }
 
-const model = await openModel(path, { maxBytes: 64 * 2 ** 20 });
+const model = await openModel(path, { maxBytes: 32 * 2 ** 20, weights: "streamed" });
 for (const dims of BATCHES) {
   const batch = dims.join(" × ");
   try {

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { createSession, openModels } from "tensorheap/onnxruntime";
+import { createSession, openModel } from "tensorheap/onnxruntime";
 import { intercepted, outputsOf } from "../onnxruntime/feeds.js";
 import { loadOrt, ortPath, VERSIONS } from "../onnxruntime/onnx.mjs";
 import { amongOthers, FEEDS, PATTERNS, PLACES } from "../onnxruntime/patterns.mjs";
@@ -77,7 +77,7 @@ for (const version of VERSIONS) {
           ortUrl: ortPath(version),
           wasm: { numThreads: 1 },
         };
-        const [model] = await openModels([pathOf(bytes)], { ...options, maxBytes: 34 * 2 ** 20 });
+        const model = await openModel(pathOf(bytes), { ...options, maxBytes: 34 * 2 ** 20 });
         await model.run(FEEDS[0]);
         assert.ok(model.stats().readBytes > 2 ** 23, name);
         assert.deepEqual(await outputsOf(model, undefined, FEEDS), await stock(bytes), name);

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { createSession } from "tensorheap/onnxruntime";
-import { intercepted, outputsOf, readingTwice } from "../onnxruntime/feeds.js";
+import { intercepted, outputsOf } from "../onnxruntime/feeds.js";
 import {
+  bytesOf,
   external,
   loadOrt,
   model,
@@ -21,7 +22,6 @@ import { quantisedMiniLM, TOKENS } from "../onnxruntime/minilm.mjs";
 import {
   EXTERNAL_FILES,
   MATRIX_BYTES,
-  STAYING,
   SAMPLES,
   SQUARE,
   top,
@@ -66,11 +66,39 @@ for (const version of VERSIONS) {
       });
     }
 
-    for (const [name, bytes] of Object.entries(STAYING)) {
-      test(`a weight that is ${name} gives the same bits`, async () => {
-        assert.deepEqual(await lean(bytes), await stock(bytes));
+    test("a list of sizes over 64 KiB reaches shape inference", async () => {
+      const parts = Array.from({ length: 8200 }, (_, index) => `part${index}`);
+      const sizes = BigInt64Array.from(parts, (_, index) => (index < 128 ? 1n : 0n));
+      const bytes = top(
+        [node("Split", ["x", "sizes"], parts, { axis: 1 }), node("Neg", ["part5"], "y")],
+        [tensor("sizes", [parts.length], sizes, TYPE.int64)],
+      );
+      assert.deepEqual(await lean(bytes), await stock(bytes));
+    });
+
+    test("external data may be small, and may begin as a gzip file does", async () => {
+      const [bias, shape] = [Float32Array.of(0.5), BigInt64Array.of(2n, 64n)].map(bytesOf);
+      bias.set([0x1f, 0x8b, 0x08]);
+      const nodes = [node("Add", ["x", "bias"], "h"), node("Reshape", ["h", "shape"], "y")];
+      const outside = top(nodes, [
+        external("bias", [1], { location: "small.bin" }),
+        { ...external("shape", [2], { location: "small.bin", offset: 4 }), dataType: TYPE.int64 },
+      ]);
+      const inside = top(nodes, [
+        tensor("bias", [1], bias),
+        tensor("shape", [2], shape, TYPE.int64),
+      ]);
+      const externalData = [{ path: "small.bin", data: Buffer.concat([bias, shape]) }];
+      assert.deepEqual(await lean(outside, { externalData }), await stock(inside));
+    });
+
+    test("an error of ORT's is not tried again, whatever its words", async () => {
+      let count = 0;
+      const failing = intercepted(ort, () => {
+        throw new Error(`try ${++count}: no external data`);
       });
-    }
+      await assert.rejects(lean(path, {}, failing), /try 1/);
+    });
 
     test("MiniLM, quantised, gives the same bits", async () => {
       const { outputs, sizes } = await watched(minilm, [TOKENS]);
@@ -143,7 +171,6 @@ for (const version of VERSIONS) {
           byteLength: { value: data.byteLength },
           subarray: { value: (from, to) => Uint8Array.from(data.subarray(from, to)) },
         }),
-      "reads each tensor twice": readingTwice,
     };
     for (const [name, use] of Object.entries(USES)) {
       test(`an ORT that ${name} gets all the weights at once`, async () => {
@@ -177,7 +204,10 @@ for (const version of VERSIONS) {
         "shrinking.onnx",
       );
       const other = intercepted(ort, () => truncateSync(shrinking, 1000));
-      await assert.rejects(lean(shrinking, {}, other), { code: "READ_FAILED", message: /cut off/ });
+      await assert.rejects(lean(shrinking, {}, other), {
+        code: "READ_FAILED",
+        message: /has changed/,
+      });
     });
 
     test("ORT's options reach it, and ours do not", async () => {

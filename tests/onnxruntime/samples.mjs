@@ -125,10 +125,6 @@ export const SAMPLES = {
       tensor("sizes", [WIDTH], new BigInt64Array(WIDTH).fill(1n), TYPE.int64),
     ],
   ),
-};
-
-/** Models with weights that cannot leave their branch. */
-export const STAYING = {
   "in a branch of the old format": top([choice("y", timesConstant(1), timesConstant(2))], [], OLD),
   "returned by its branch": top([
     choice("y", branch([node("Constant", [], "out", { value: weight("", SQUARE, 3) })]), times(2)),

@@ -33,7 +33,9 @@ export async function createSession<Session extends { release(): Promise<void> }
     );
   }
   // Reading rows from the caller's bytes would hold all of them, and see later changes to them.
-  const weights = settings.weights === "auto" && bytesOf(source) ? "resident" : settings.weights;
+  const listed = Array.isArray(options?.externalData) ? options.externalData : [];
+  const hasBytes = [source, ...listed.map(({ data }) => data)].some((one) => bytesOf(one));
+  const weights = settings.weights === "auto" && hasBytes ? "resident" : settings.weights;
   const load = (prepared: Prepared) =>
     loadHere(ort as Ort<unknown> as Runtime, prepared, { ...settings, weights });
   return withPrepared(source, settings, load) as Promise<unknown> as Promise<Session>;

@@ -1,4 +1,4 @@
-/** Gives out the pieces of a model's external file without waiting, as ORT demands in the middle of a load. */
+/** Gives out a model's pieces without waiting, as ORT demands in the middle of a load. */
 import { CHUNK_BYTES, readsFastInSync, type ModelFile } from "../../io/file.js";
 import type { Piece } from "../../models/onnx/plans.js";
 import { fileOf, readInto, readIntoSync } from "../../models/onnx/ranges.js";

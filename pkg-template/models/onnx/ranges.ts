@@ -1,6 +1,6 @@
 /** Reads a tensor's elements from a model's files. */
 import { invalid } from "../../base/errors.js";
-import type { ModelFile } from "../../io/file.js";
+import { readsFastInSync, type ModelFile } from "../../io/file.js";
 
 export interface Range {
   /** The file's number in its outline. */
@@ -36,8 +36,8 @@ export async function readAll(
   file: ModelFile,
   runs: Iterable<[Uint8Array, number]>,
 ): Promise<void> {
-  if (file.readSync) {
-    for (const [target, offsetBytes] of runs) file.readSync(target, offsetBytes);
+  if (readsFastInSync(file)) {
+    for (const [target, offsetBytes] of runs) file.readSync!(target, offsetBytes);
     return;
   }
   const remaining = runs[Symbol.iterator]();

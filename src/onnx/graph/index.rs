@@ -1,7 +1,7 @@
 //! Where each value comes from, and who uses it.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 use super::{Model, Node, TOP, Weight};
 

@@ -74,6 +74,24 @@ impl<'m, 'a> Neighbours<'m, 'a> {
         }
     }
 
+    /// Whether ORT would move the scaling at `place` into the product after it, not the one before.
+    pub fn scales_next_product(&self, place: Place) -> bool {
+        let Some(slot) = self.scaled_input(place) else {
+            return false;
+        };
+        let scaled = self.model.node(place).input(slot);
+        let is_only_use = self
+            .index
+            .find(place.graph, scaled)
+            .and_then(|value| value.inner_uses())
+            .is_some_and(|uses| uses.len() == 1);
+        let follows_product = self
+            .index
+            .producer(self.model, place.graph, scaled)
+            .is_some_and(|(_, node)| node.op == "MatMul");
+        !(is_only_use && follows_product) && self.any_after(place, &|_, node| node.op == "MatMul")
+    }
+
     /// Whether an `Add` follows the product at `place`. ORT may make a `Gemm` of the two.
     pub fn has_bias(&self, place: Place) -> bool {
         self.any_after(place, &|_, node| node.op == "Add")

@@ -22,11 +22,11 @@ struct Match<'a> {
     sites: Vec<Use>,
     /// The values after them, by graph.
     shortened: Vec<(usize, &'a str)>,
-    /// Whether the `Slice` may change what ORT fuses.
-    may_round_differently: bool,
+    /// Whether the `Slice` may change what ORT fuses, or the declared shape of the logits.
+    is_noticeable: bool,
 }
 
-/// Unless `is_asked`, it applies only where it cannot change a bit. `None` if there are no logits.
+/// Unless `is_asked`, it applies only where nobody could tell. `None` if there are no logits.
 pub fn apply(model: &mut Model, is_asked: bool) -> Option<Finding> {
     let shape = model.graphs[TOP]
         .outputs
@@ -34,13 +34,14 @@ pub fn apply(model: &mut Model, is_asked: bool) -> Option<Finding> {
         .find(|output| output.name == OUTPUT)?
         .shape();
     let index = Index::of(model)?;
-    let mut found = Match::default();
+    let dims = shape.and_then(|shape| shape.dims).unwrap_or_default();
+    let mut found = Match {
+        is_noticeable: matches!(dims.get(1), Some(Dim::Fixed(_))),
+        ..Match::default()
+    };
     let outcome = if index.find(TOP, INPUT).is_some() {
         Err(format!("the model has its own {INPUT}"))
-    } else if shape
-        .and_then(|shape| shape.dims)
-        .is_none_or(|dims| dims.len() != 3)
-    {
+    } else if dims.len() != 3 {
         Err("it is not declared as [batch, positions, vocabulary]".into())
     } else if model.opset < MIN_OPSET {
         Err(format!("the operator set is older than {MIN_OPSET}"))
@@ -56,7 +57,7 @@ pub fn apply(model: &mut Model, is_asked: bool) -> Option<Finding> {
         )
     };
     if outcome.is_ok() {
-        if found.may_round_differently && !is_asked {
+        if found.is_noticeable && !is_asked {
             return None;
         }
         rewrite(model, found);
@@ -90,7 +91,7 @@ fn follow<'a>(
         };
         let is_uniform = |slot| is_same_for_all_positions(around, graph, node.input(slot));
         found.shortened.push((graph, name));
-        found.may_round_differently |= matches!(node.op, "Add" | "MatMulInteger");
+        found.is_noticeable |= matches!(node.op, "Add" | "MatMulInteger");
         name = match node.op {
             "Identity" | "Cast" | "Tanh" => node.input(0),
             "Add" | "Mul" | "Div" if is_uniform(1) => node.input(0),
@@ -120,7 +121,7 @@ fn follow<'a>(
                         slot,
                     };
                 }
-                found.may_round_differently |= around.of_product(place).is_some();
+                found.is_noticeable |= around.of_product(place).is_some();
                 found.sites.push(site);
                 return Ok(());
             }
@@ -173,7 +174,7 @@ fn rewrite<'a>(model: &mut Model<'a>, found: Match<'a>) {
     }
     model.apply(edits);
     for (graph, name) in found.shortened {
-        let graph = &mut model.graphs[graph];
+        let (is_top, graph) = (graph == TOP, &mut model.graphs[graph]);
         graph.infos.retain(|info| info.name != name);
         for output in graph
             .outputs
@@ -183,7 +184,10 @@ fn rewrite<'a>(model: &mut Model<'a>, found: Match<'a>) {
             let Some(mut shape) = output.shape() else {
                 continue;
             };
-            if let Some([_, positions, _]) = shape.dims.as_deref_mut() {
+            if let Some([_, positions, _]) = shape.dims.as_deref_mut()
+                // The caller sees the name that the model gives it.
+                && !(is_top && matches!(positions, Dim::Varying(_)))
+            {
                 *positions = Dim::Varying(String::new());
             }
             *output = model.maker.typed(*output, &shape);

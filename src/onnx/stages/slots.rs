@@ -10,7 +10,8 @@ use std::ops::Range;
 
 use crate::cost::{file_bytes, float_bytes, packs};
 use crate::file::schema::data_type;
-use crate::graph::{Graph, Index, Model, Node, Source, TOP};
+use crate::graph::{Graph, Index, Model, Node, Place, Source, TOP};
+use crate::passes::fusions::Neighbours;
 
 /// A node with fewer bytes of weights starts no slot.
 pub const MIN_HEAVY_BYTES: u64 = 32 << 10;
@@ -314,7 +315,15 @@ impl<'m, 'a> Slots<'m, 'a> {
                     .is_some_and(|(_, node)| node.op == "DynamicQuantizeLinear")
             };
             let prepares = matches!(node.op, "DynamicQuantizeLinear" | "Pad" | "Transpose")
-                || node.op == "Mul" && node.inputs.iter().any(|&name| quantises(name));
+                || node.op == "Mul" && node.inputs.iter().any(|&name| quantises(name))
+                || Neighbours {
+                    model: self.model,
+                    index: &self.index,
+                }
+                .scales_next_product(Place {
+                    graph: TOP,
+                    node: at,
+                });
             let cost = self.cost(at);
             let is_light = cost.weight_bytes < MIN_HEAVY_BYTES;
             let slot = match (self.slots[at], first_needs[at]) {

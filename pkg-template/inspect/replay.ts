@@ -1,4 +1,5 @@
 import { TensorHeapError } from "../base/errors.js";
+import { KERNEL_ROOM_BYTES } from "../bridge/trespass.js";
 import type { PoolStats } from "../formats/snapshot.js";
 import { STEP, type Trace, type TraceRental } from "../formats/trace.js";
 import { formatBytes } from "../base/text.js";
@@ -49,8 +50,8 @@ function play(pool: Pool, trace: Trace, observe?: Observer): void {
   }
 }
 
-/** No kernel shares a replay's memory, so its heap starts as low as a heap can. */
-export const HEAP_BASE = 64;
+/** That of a plain pool, since the padding of aligned rentals depends on where the heap starts. */
+export const HEAP_BASE = KERNEL_ROOM_BYTES;
 const WASM32_BYTES = 2 ** 32;
 
 /**

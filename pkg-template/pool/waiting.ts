@@ -65,8 +65,7 @@ class Queue implements Watcher {
   /** Those that have joined, or whose signal has aborted, since the queue was last served. */
   #unreviewed: Waiter[] = [];
   #isScheduled = false;
-  /** Set while a try is put off. */
-  #timer: ReturnType<typeof setTimeout> | undefined = undefined;
+  #hasTimer = false;
 
   constructor(core: Core) {
     this.#core = core;
@@ -166,8 +165,10 @@ class Queue implements Watcher {
     const delayMs = this.#core.gateway.call((raw) => raw.delayMs(ticket));
     // An AudioWorklet has no timers.
     if (delayMs === 0 || typeof setTimeout !== "function") return false;
-    this.#timer ??= setTimeout(() => {
-      this.#timer = undefined;
+    if (this.#hasTimer) return true;
+    this.#hasTimer = true;
+    setTimeout(() => {
+      this.#hasTimer = false;
       this.#serve(true);
     }, delayMs);
     return true;

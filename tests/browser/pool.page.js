@@ -157,7 +157,7 @@ const CHECKS = {
     return [typeof SharedArrayBuffer, tensor.data.buffer[Symbol.toStringTag], tensor.copy()[0]];
   },
   all4GiB() {
-    const pool = createPool();
+    const pool = createPool({ heapBase: 64 });
     pool.root.malloc(2 ** 32 - 128);
     const last = pool.root.from(new Uint8Array(64).fill(7));
     return [last.ptr, last.data[63], errorOf(() => pool.root.malloc(1)).code];

@@ -9,7 +9,7 @@ const EXPECTED = {
   float16: ["float16", "Uint16Array", 0x3c00],
   containers: [3072, true, false, 6, 0],
   acquire: ["AbortError", 4096],
-  compaction: [0, 64, 7],
+  compaction: [0, 2 ** 23, 7],
   debug: ["GUARD_CORRUPTED", "logits", 10, true, true],
   sites: [],
   overflow: [true, 0, 0, 1, 7],

@@ -66,7 +66,7 @@ export function viewerTests({ site, viewer }) {
     await press(page, "0");
     assert.equal(await picture(page), whole);
     await press(page, "ArrowUp");
-    assert.match(await textOf(page, "#details"), /Address 64 /);
+    assert.match(await textOf(page, "#details"), /Address 8,388,608 /);
     await click(page, "#blocks button");
     assert.match(await textOf(page, "#details"), /Size 147.2 MiB/);
   });
@@ -94,8 +94,8 @@ export function viewerTests({ site, viewer }) {
 
     await click(page, "#compact");
     assert.equal((await figuresOf(page)).Waste, "0 B");
-    assert.match(await detailsAt(page, 0.3, 0.4), /^kept.*Address 1,048,640 /);
-    assert.match(await detailsAt(page, 0.8, 0.65), /^kept.*Address 64 .*here event 53/);
+    assert.match(await detailsAt(page, 0.3, 0.4), /^kept.*Address 9,437,184 /);
+    assert.match(await detailsAt(page, 0.8, 0.65), /^kept.*Address 8,388,608 .*here event 53/);
     assert.match(await detailsAt(page, 0.8, 0.4), /^rental 2/);
   });
 

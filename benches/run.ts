@@ -1,20 +1,17 @@
 // Replays traces on tensorheap and its peers: npm run bench -- [--traces FOLDER] [--node-only]
-// A full run on the project's own traces also rewrites the figures of docs/performance.md.
-import { readFileSync, writeFileSync } from "node:fs";
-import { cpus } from "node:os";
+// A full run on the project's own traces also records its figures.
+import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 import { at } from "../scripts/build/layout.js";
 import { main, say, Stop } from "../scripts/setup/commands.mjs";
-import { chart } from "./allocators/chart.js";
 import { buildPeers, bundleJob, startChromium, startNode } from "./allocators/engines.js";
 import { details, summary, type Run } from "./allocators/report.js";
 import { WASM_PEERS, type Job } from "./allocators/types.js";
-import { readWorkloads } from "./allocators/workloads.js";
+import { madeUpWorkloads, readWorkloads } from "./allocators/workloads.js";
+import { record } from "./record.js";
 
-const PAGE = at("docs/performance.md");
-const FIGURES = /(?<=<!-- figures -->)[^]*(?=<!-- end of figures -->)/;
 const ROUNDS = 40;
 
 await main(async () => {
@@ -24,6 +21,7 @@ await main(async () => {
   const folder = values.traces ? resolve(process.env.INIT_CWD ?? ".", values.traces) : at("traces");
   const workloads = readWorkloads(folder);
   if (workloads.length === 0) throw new Stop(`There is no .trace file in ${folder}.`);
+  if (!values.traces) workloads.push(...madeUpWorkloads());
   const peers = buildPeers();
   await bundleJob();
   const base64 = Object.entries(peers).map(([build, bytes]) => [build, bytes.toString("base64")]);
@@ -55,11 +53,7 @@ await main(async () => {
     rawBytes: bytes.length,
     gzipBytes: gzipSync(bytes).length,
   }));
-  const text = summary(runs, `${cpus().length} cores of ${cpus()[0].model}`);
+  const text = summary(runs);
   console.log(`${details(runs, sizes)}\n\n${text}`);
-  if (values.traces || values["node-only"]) return;
-  const page = readFileSync(PAGE, "utf8").replace(FIGURES, () => `\n\n${text}\n\n`);
-  writeFileSync(PAGE, page);
-  writeFileSync(at("docs/images/performance.svg"), chart(runs[0]));
-  say("Wrote docs/performance.md and its chart");
+  if (!values.traces && !values["node-only"]) record("bench", text);
 });

@@ -33,7 +33,8 @@ const LINTERS: Record<string, () => void> = {
       const format = values.fix ? ["fmt", crate] : ["fmt", crate, "--check"];
       check(`rustfmt on ${manifest}`, "cargo", format, { env });
       if (values.fix) continue;
-      const onWasm = manifest.startsWith("scripts/") ? [] : [[`--target=${WASM_TARGET}`]];
+      const isNativeOnly = /^(scripts|examples\/mapped)\//.test(manifest);
+      const onWasm = isNativeOnly ? [] : [[`--target=${WASM_TARGET}`]];
       for (const target of [[], ...onWasm]) {
         const clippy = ["clippy", "--quiet", crate, "--all-targets", "--all-features", ...target];
         const title = `clippy on ${manifest}, ${target.length > 0 ? "wasm" : "native"}`;

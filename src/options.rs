@@ -38,12 +38,16 @@ impl PoolOptions {
     }
 
     /// Moves tensors rather than raise the high-water mark. Offsets may then change at any rental.
+    ///
+    /// Only unpinned tensors at the default alignment move. The pool moves at most one byte for each
+    /// byte that was rented, and otherwise grows. Only [`Pool::compact`](crate::Pool::compact), and
+    /// a pool that cannot grow, move more.
     pub fn compact(mut self, on: bool) -> Self {
         self.compact = on;
         self
     }
 
-    /// Guards every rental, and fills released bytes with `0xDD`.
+    /// Guards every rental, fills released bytes with `0xDD`, and reports writes to mapped bytes.
     pub fn debug(mut self, on: bool) -> Self {
         self.debug = on;
         self
@@ -67,7 +71,7 @@ impl RentOptions {
         self
     }
 
-    /// Surrounds the data with guards, which are checked at release.
+    /// Surrounds the data with guards of 512 bytes, which are checked at release.
     pub fn guard(mut self, on: bool) -> Self {
         self.guard = on;
         self

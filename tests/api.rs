@@ -2,7 +2,8 @@
 
 use tensorheap::{
     DirectMemory, Error, Handle, Limit, MAX_RENTALS, MAX_SESSIONS, MEMORY_PAGE_BYTES as PAGE,
-    Member, Memory, PagedOptions, Pool, PoolOptions, RentOptions, SharedPool, Shortage, Span,
+    Member, Memory, PagedOptions, Pool, PoolOptions, ReadError, RentOptions, SharedPool, Shortage,
+    Span,
     plan::{self, Buffer},
 };
 #[cfg(target_arch = "wasm32")]
@@ -499,4 +500,53 @@ fn reserved_room_is_for_its_session_alone() {
     assert_eq!(shortage(pool.rent(first, 1)).limit, Limit::Reserved);
     pool.close_session(second).unwrap();
     pool.rent(first, MIB / 2).unwrap();
+}
+
+/// A file whose every byte is its offset, modulo 251.
+fn read_made_up(target: &mut [u8], offset: u64) -> Result<(), &'static str> {
+    (target.iter_mut().zip(offset..)).for_each(|(byte, at)| *byte = (at % 251) as u8);
+    Ok(())
+}
+
+#[test]
+fn mapped_bytes_are_read_when_pinned_and_a_failed_read_leaves_nothing() {
+    let mut pool = pool_with(PoolOptions::default().max_bytes(MIB));
+    let start = 251 << 32;
+    let model = pool.map(pool.root(), start..start + 4 * MIB).unwrap();
+    let band = pool.map_part(model, 251..251 + MIB).unwrap();
+    let failed = pool.pin_mapped(band, |_, _| Err("no disk"));
+    assert_eq!(failed.unwrap_err(), ReadError::Read("no disk"));
+    assert_eq!(pool.stats().mapped_bytes, 0);
+
+    let pin = pool.pin_mapped(band, read_made_up).unwrap();
+    assert_eq!(pool.bytes(&pin).unwrap()[..3], [0, 1, 2]);
+    assert!(matches!(pool.pin(&pin), Err(Error::InvalidArgument(_))));
+    assert!(pool.rent(pool.root(), 1).is_err());
+    let span = Span::from(&pin);
+    pool.unpin_mapped(pin).unwrap();
+    assert_eq!(pool.bytes(span), Err(Error::UseAfterRelease));
+    pool.rent(pool.root(), 1).unwrap();
+    assert_eq!(pool.is_resident(band), Ok(false));
+}
+
+#[test]
+fn gather_copies_rows_from_the_file_or_from_resident_bytes() {
+    let mut pool = pool();
+    let table = pool.map(pool.root(), 10..30).unwrap();
+    for read_bytes in [8, 28] {
+        let out = pool.rent(pool.root(), 8).unwrap();
+        pool.gather(table, 2, &[9, 3, 4, 0], out, read_made_up)
+            .unwrap();
+        assert_eq!(pool.bytes(out).unwrap(), [28, 29, 16, 17, 18, 19, 10, 11]);
+        assert_eq!(pool.stats().read_bytes, read_bytes);
+        for indices in [&[0, 1, 2, 10][..], &[0]] {
+            let refused = pool.gather(table, 2, indices, out, read_made_up);
+            assert!(matches!(
+                refused,
+                Err(ReadError::Pool(Error::InvalidArgument(_)))
+            ));
+        }
+        let pin = pool.pin_mapped(table, read_made_up).unwrap();
+        pool.unpin_mapped(pin).unwrap();
+    }
 }

@@ -2,6 +2,7 @@
 import { MemPool } from "@thi.ng/malloc";
 import { createPool, type Pool, type PoolOptions } from "tensorheap";
 import arrayPool from "typedarray-pool";
+import { seededRandom } from "../random.js";
 import { compile, instantiate, type Contestant, type Field } from "./race.js";
 import { WASM_PEERS, type Build, type Job, type Workload } from "./types.js";
 
@@ -11,11 +12,8 @@ const VECTOR = 'session.empty("float32", [length])';
 
 /** The same numbers in every run: sizes from 64 bytes to `maxBytes`. */
 export function spreadSizes(count: number, maxBytes: number): number[] {
-  let state = 1;
-  return Array.from({ length: count }, () => {
-    state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
-    return 64 + Math.floor((state / 2 ** 32) * (maxBytes - 64));
-  });
+  const random = seededRandom(1);
+  return Array.from({ length: count }, () => 64 + Math.floor(random() * (maxBytes - 64)));
 }
 
 export function replayField(job: Job, workload: Workload): Field {
@@ -60,8 +58,8 @@ export function replayField(job: Job, workload: Workload): Field {
     addresses.reduce((end, ptr, id) => Math.max(end, ptr + (sizes[id] as number)), 0);
 
   const footprintOf = (pool: Pool) => () => {
-    const { highWaterBytes, movedBytes } = pool.stats();
-    return { highWaterBytes, movedBytes, grownBytes: pool.memory.buffer.byteLength };
+    const { highWaterBytes, movedBytes, capacityBytes } = pool.stats();
+    return { highWaterBytes, movedBytes, grownBytes: capacityBytes };
   };
   const malloc = (pool: Pool): Contestant => ({
     ...byAddress("session.malloc(bytes)", "pool.free(held[id])", { pool, session: pool.session() }),

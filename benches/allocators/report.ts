@@ -1,4 +1,4 @@
-/** From measurements to tables: a summary for docs/performance.md, and details to print. */
+/** From measurements to tables: a summary for docs/measurements.md, and details to print. */
 import { formatBytes } from "../../pkg-template/base/text.js";
 import { WASM_PEERS, type Figures, type Results } from "./types.js";
 import type { NamedWorkload } from "./workloads.js";
@@ -12,7 +12,7 @@ export interface Run {
 
 type Measured = Run["traces"][number];
 
-export function geometricMean(values: number[]): number {
+function geometricMean(values: number[]): number {
   return Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length);
 }
 
@@ -22,11 +22,11 @@ function table(header: string[], rows: string[][], textColumns = 1): string {
 }
 
 /** A size over the trace's peak live bytes; NaN if the contestant has no such figure. */
-export function overPeak(trace: Measured, name: string, figure: keyof Figures): number {
+function overPeak(trace: Measured, name: string, figure: keyof Figures): number {
   return (trace.results[name][figure] ?? NaN) / trace.peakLiveBytes;
 }
 
-export function meanOf(run: Run, figure: (trace: Measured) => number): number {
+function meanOf(run: Run, figure: (trace: Measured) => number): number {
   return geometricMean(run.traces.map(figure));
 }
 
@@ -87,6 +87,7 @@ const ARRAY_PEERS = ["typedarray-pool", "@thi.ng/malloc", "new Float32Array"];
 
 const FROM_JS = {
   "**`malloc`**": "malloc",
+  "**among holes**": "malloc among holes",
   ...same(WASM_PEERS),
   "**`empty`**": "tensor",
   "**compacting**": "tensor, compacting",
@@ -102,119 +103,13 @@ const IN_WASM = {
   ...Object.fromEntries(WASM_PEERS.map((name) => [name, `Rust ${name}`])),
 };
 
-const nsOf = (run: Run, name: string): number => meanOf(run, ({ results }) => results[name].ns);
-
-/** A row per contestant: its mean over the traces, in each engine. */
-function meanTimes(runs: Run[]): string {
-  const calls: Record<string, string> = {
-    "**`malloc`, `free`**": "malloc",
-    ...same(WASM_PEERS),
-    "**A vector, its `data`, `release`**": "tensor",
-    "**The same in a compacting pool**": "tensor, compacting",
-    "**With a label, rank 3 and `Symbol.dispose`**": "tensor, labelled",
-    "**With `retain` and a second `release`**": "tensor, retained",
-    "**With a `view()`**": "tensor, viewed",
-    ...same(ARRAY_PEERS),
-  };
+/** Times of the patterns that no trace has. */
+function patterns(runs: Run[]): string {
   return table(
-    ["Rent and release", ...runs.map(({ engine }) => engine)],
-    Object.entries(calls).map(([title, name]) => [
-      title,
-      ...runs.map((run) => nsOf(run, name).toFixed(0)),
-    ]),
-  );
-}
-
-function targets(runs: Run[]): string {
-  const against = (name: string, peers: string[]) => (run: Run) =>
-    nsOf(run, name) / Math.min(...peers.map((peer) => nsOf(run, peer)));
-  const pattern =
-    (name: string, peer: string) =>
-    ({ patterns }: Run) =>
-      patterns[name].ns / patterns[`${name} in ${peer}`].ns;
-  const worst = (figure: (trace: Measured) => number) => (run: Run) =>
-    Math.max(...run.traces.map(figure));
-  const peers = [...WASM_PEERS, "typedarray-pool"];
-  const grown = (run: Run, name: string): number =>
-    meanOf(run, (trace) => overPeak(trace, name, "grownBytes"));
-  const rows: [string, number, (run: Run) => number][] = [
-    [
-      "High-water mark ÷ peak live, with compaction, on the worst trace",
-      1.01,
-      worst((trace) => overPeak(trace, "tensor, compacting", "highWaterBytes")),
-    ],
-    [
-      "The same ratio without compaction, minus the best peer's",
-      0.005,
-      worst(
-        (trace) =>
-          overPeak(trace, "malloc", "highWaterBytes") -
-          Math.min(
-            ...[...peers, "@thi.ng/malloc"].map((peer) => overPeak(trace, peer, "highWaterBytes")),
-          ),
-      ),
-    ],
-    [
-      "Bytes that compaction moves ÷ bytes rented, on the worst trace",
-      0.2,
-      worst((trace) => (trace.results["tensor, compacting"].movedBytes ?? NaN) / trace.rentedBytes),
-    ],
-    [
-      "Memory grown ÷ the best peer's",
-      1,
-      (run) => grown(run, "malloc") / Math.min(...peers.map((peer) => grown(run, peer))),
-    ],
-    [
-      "`malloc` + `free` ÷ the faster of talc and dlmalloc",
-      1.15,
-      against("malloc", ["talc", "dlmalloc"]),
-    ],
-    [
-      "The same on the worst trace",
-      2,
-      worst(({ results }) => results.malloc.ns / Math.min(results.talc.ns, results.dlmalloc.ns)),
-    ],
-    [
-      "`empty` + `data` + `release` ÷ the faster of typedarray-pool and @thi.ng/malloc",
-      1.25,
-      against("tensor", ["typedarray-pool", "@thi.ng/malloc"]),
-    ],
-    [
-      "The same with a label, rank 3 and `Symbol.dispose` ÷ a plain vector",
-      1.5,
-      against("tensor, labelled", ["tensor"]),
-    ],
-    [
-      "Last-in-first-out `workspace` with its view ÷ typedarray-pool",
-      1,
-      pattern("workspace", "typedarray-pool"),
-    ],
-    ["A region's item with its view ÷ typedarray-pool", 0.5, pattern("region", "typedarray-pool")],
-    [
-      "Closing a session of 1,000 `malloc` blocks ÷ freeing each in talc",
-      0.5,
-      pattern("close", "talc"),
-    ],
-    [
-      "A step of a bound plan, `get(id).ptr` of each buffer ÷ renting and freeing them in talc",
-      0.5,
-      pattern("plan", "talc"),
-    ],
-    [
-      "The same, with a dtype and a shape of rank 3",
-      0.5,
-      ({ patterns }) => patterns["plan, shaped"].ns / patterns["plan in talc"].ns,
-    ],
-    ["A heap with 100,000 holes ÷ a clean one", 3, against("malloc among holes", ["malloc"])],
-  ];
-  const cell = (value: number, most: number): string =>
-    `${value.toFixed(3)}${value <= most ? "" : " **missed**"}`;
-  return table(
-    ["What", "Aim: at most", ...runs.map(({ engine }) => engine)],
-    rows.map(([what, most, measure]) => [
-      what,
-      String(most),
-      ...runs.map((run) => cell(measure(run), most)),
+    ["Pattern", ...runs.map(({ engine }) => engine)],
+    Object.keys(runs[0].patterns).map((name) => [
+      name,
+      ...runs.map((run) => run.patterns[name].ns.toFixed(0)),
     ]),
   );
 }
@@ -225,25 +120,52 @@ export interface ModuleSize {
   gzipBytes: number;
 }
 
-export function summary(runs: Run[], machine: string): string {
-  return [
-    `Measured on ${machine}.`,
-    "![Memory and time of each allocator](images/performance.svg)",
-    "### Aims",
-    targets(runs),
-    "### Memory",
-    "High-water mark / memory grown, each divided by the trace's peak live bytes.",
-    footprints(runs[0]),
-    "### Time",
-    "Nanoseconds from JavaScript, as the geometric mean of the traces. tensorheap's rows are bold.",
-    meanTimes(runs),
-  ].join("\n\n");
+const SUMMARISED = {
+  "**`malloc`**": "malloc",
+  "**`empty`, with its `data`**": "tensor",
+  "**The same, compacting**": "tensor, compacting",
+  ...same([...WASM_PEERS, "typedarray-pool"]),
+};
+
+function meanAndRange(values: number[], digits: number): string {
+  const figures = [geometricMean(values), Math.min(...values), Math.max(...values)];
+  const [mean, least, most] = figures.map((figure) => figure.toFixed(digits));
+  return least === most ? mean : `${mean} (${least}–${most})`;
+}
+
+export function summary(runs: Run[]): string {
+  const recorded = runs[0].traces.filter(({ name }) => !name.startsWith("made up"));
+  const rows = Object.entries(SUMMARISED).map(([title, name]) => [
+    title,
+    meanAndRange(
+      recorded.map((trace) => overPeak(trace, name, "grownBytes")),
+      2,
+    ),
+    ...runs.map(({ traces }) =>
+      meanAndRange(
+        traces.map(({ results }) => results[name].ns / results.talc.ns),
+        1,
+      ),
+    ),
+  ]);
+  const talcNs = meanOf(runs[0], ({ results }) => results.talc.ns).toFixed(0);
+  const times = runs.map(({ engine }) => `Time ÷ talc's, ${engine.split(".")[0]}`);
+  return `## Allocators
+
+Each replays ${recorded.length} recordings of real runtimes from JavaScript; the times also cover ${runs[0].traces.length - recorded.length} made-up traces.
+The figures are geometric means, with their range. A time is the quickest of many turns, and talc takes
+${talcNs} ns to rent and release. tensorheap's rows are bold, and include its sessions, budgets and checks.
+\`npm run bench -- --traces FOLDER\` replays your own.
+
+${table(["Allocator", "Memory grown ÷ peak live", ...times], rows)}`;
 }
 
 export function details(runs: Run[], sizes: ModuleSize[]): string {
   const perEngine = (title: string, make: (run: Run) => string): string[] =>
     runs.flatMap((run) => [`### ${title}, ${run.engine}`, make(run)]);
   return [
+    "### High-water mark / memory grown, over peak live bytes",
+    footprints(runs[0]),
     ...perEngine("Nanoseconds per rent and release from JavaScript", (run) =>
       times(run, "ns", FROM_JS),
     ),
@@ -251,6 +173,8 @@ export function details(runs: Run[], sizes: ModuleSize[]): string {
       times(run, "ns", IN_WASM),
     ),
     ...perEngine("Milliseconds for the first pass", (run) => times(run, "coldMs", FROM_JS)),
+    "### Nanoseconds per rental in other patterns",
+    patterns(runs),
     "### Size of the wasm module",
     table(
       ["Module", "Raw", "Gzipped"],

@@ -1,6 +1,7 @@
 /** Very many mapped tensors, and a very large model. */
 import { createPool } from "tensorheap";
-import { mapModel, MIB, seededRandom } from "./workloads.js";
+import { seededRandom } from "../random.js";
+import { mapModel, MIB } from "./workloads.js";
 
 const PINS = 200_000;
 

@@ -1,15 +1,12 @@
 /** Made-up models, and ways to use them. They count bytes read, so every run gives the same. */
 import { createPool, type MappedTensor, type Pool, type Session } from "tensorheap";
+import { seededRandom } from "../random.js";
 
 export const MIB = 2 ** 20;
 const BAND_BYTES = 2 * MIB;
 const NO_FILE = { readSync(): void {} };
 
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
-
-export function seededRandom(seed: number): () => number {
-  return () => (seed = (Math.imul(seed, 1_664_525) + 1_013_904_223) >>> 0) / 2 ** 32;
-}
 
 /** One block of a transformer that is 768 wide: four matrices, with their norms and biases. */
 const LAYER = [1, 1, 2304, 3, 768, 1, 1, 1, 3072, 4, 3072, 1].map((rows) => rows * 3072);

@@ -89,7 +89,8 @@ export const SUITES: Record<string, Suite> = {
   async cargo() {
     // The feature only adds code, so without it there is nothing else to run.
     run("cargo", ["check"], { env: rustEnv() });
-    return rustTests("cargo", ["test", "--features=global,onnx"], rustEnv());
+    const packages = ["--package=tensorheap", "--package=mapped-example"];
+    return rustTests("cargo", ["test", ...packages, "--features=global,onnx"], rustEnv());
   },
   "wasm-node": () => wasmTests(["--node"]),
   async "wasm-chromium"() {

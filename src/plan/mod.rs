@@ -42,6 +42,22 @@ pub fn plan(buffers: &[Buffer], options: &Options<'_>) -> Result<Plan, PlanError
 /// Derives each tensor's lifetime from the ops, and plans them. Buffer `i` of the plan is tensor
 /// `i`, and op `t` runs at time `t`.
 ///
+/// ```
+/// use tensorheap::plan::{Graph, Op, Options, View, plan_graph};
+///
+/// // Tensor 1 is a weight, and 3 is the second half of 2.
+/// let mut activate = Op::new(&[3], &[4]);
+/// activate.may_in_place = &[[4, 3]];
+/// let (ops, views) = ([Op::new(&[0, 1], &[2]), activate], [View::new(3, 2, 512)]);
+/// let mut graph = Graph::new(&[512, 1 << 20, 1024, 512, 512], &ops);
+/// (graph.inputs, graph.outputs, graph.external, graph.views) = (&[0], &[4], &[1], &views);
+/// graph.element_bytes = &[4; 5];
+///
+/// let plan = plan_graph(&graph, &Options::default())?;
+/// assert_eq!((plan.size_bytes(), plan.taken_in_place()), (1536, &[[4, 3]][..]));
+/// # Ok::<(), tensorheap::plan::PlanError>(())
+/// ```
+///
 /// # Errors
 /// [`PlanError::Graph`] names the op and the tensor at fault. Otherwise as [`plan`].
 pub fn plan_graph(graph: &Graph<'_>, options: &Options<'_>) -> Result<Plan, PlanError> {

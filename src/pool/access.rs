@@ -34,7 +34,8 @@ impl<M: Memory> Pool<M> {
     }
 
     /// Keeps the bytes where they are, and out of reuse even after their release, for as long as
-    /// another thread may read them.
+    /// another thread may read them. A release still kills the handle. A rental takes at most
+    /// 65,535 pins.
     pub fn pin(&mut self, span: impl Into<Span>) -> Result<Pinned, Error> {
         let span = span.into();
         if span.place == Place::Mapped {
@@ -67,7 +68,7 @@ impl<M: Memory> Pool<M> {
 }
 
 impl<M: DirectMemory> Pool<M> {
-    /// The bytes, for reading.
+    /// The bytes, for reading. In wasm32 a slice must be shorter than 2 GiB.
     pub fn bytes(&self, span: impl Into<Span>) -> Result<&[u8], Error> {
         self.memory().slice(self.range(span)?).ok_or(NOT_LENDABLE)
     }

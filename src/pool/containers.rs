@@ -28,7 +28,7 @@ impl<M: Memory> Pool<M> {
     }
 
     /// A bump area of `bytes`, rounded up to 512. An item in it takes its size plus 32, rounded up
-    /// to 512.
+    /// to 512, so a vector kernel may run over by 32 bytes.
     pub fn region(
         &mut self,
         session: Session,

@@ -25,6 +25,9 @@ use crate::{
 static POOLS_MADE: AtomicU64 = AtomicU64::new(0);
 
 /// One heap in a [`Memory`], rented out in 64-byte-aligned blocks and released by session.
+///
+/// A pool holds at most [`MAX_RENTALS`](crate::MAX_RENTALS) rentals, as many mappings, and
+/// [`MAX_SESSIONS`](crate::MAX_SESSIONS) sessions, in the first 64 GiB of its memory.
 pub struct Pool<M> {
     /// Tells this pool's handles from those of others.
     stamp: u64,
@@ -187,7 +190,8 @@ impl<M: Memory> Pool<M> {
         self.ledger.set_ref_count(self.live(handle)?, count)
     }
 
-    /// Gives the rental to another session. This is how a result outlives its request.
+    /// Gives the rental to another session. This is how a result outlives its request. It must fit
+    /// that session's budget, and its bytes stay where they are.
     pub fn move_to(&mut self, handle: Handle, session: Session) -> Result<(), Error> {
         self.ledger.move_to(self.live(handle)?, self.open(session)?)
     }
@@ -198,6 +202,7 @@ impl<M: Memory> Pool<M> {
     }
 
     /// Changes a tensor's size, in place where it can, and keeps its leading bytes and its handle.
+    /// Its offset may change.
     /// The bytes that it adds are zeros.
     pub fn resize(&mut self, handle: Handle, bytes: u64) -> Result<(), Error> {
         self.ledger.resize(self.live(handle)?, bytes)
@@ -218,7 +223,8 @@ impl<M: Memory> Pool<M> {
         self.ledger.reclaim_all();
     }
 
-    /// Zeroes every byte that was once handed out and holds no rental's data now.
+    /// Zeroes every byte that was once handed out and holds no rental's data now. Inside a region
+    /// that is only the room between the two ends, and inside a binding's blocks nothing.
     pub fn clear_idle(&mut self) {
         self.ledger.clear_idle();
     }

@@ -44,9 +44,12 @@ impl Model {
                 let rental = &self.rentals[index];
                 if rental.session == Some(session) && rental.holds.is_empty() != holders {
                     damages.extend(self.end(index));
-                    self.rentals[index].session = None;
                 }
             }
+        }
+        // Until now a pinned holder has kept its blocks charged to the session.
+        for rental in &mut self.rentals {
+            rental.session.take_if(|own| *own == session);
         }
         for index in 0..self.rentals.len() {
             self.pass_on_charge(index);

@@ -188,7 +188,7 @@ impl Model {
         self.files.read_bytes += bytes * u64::from(was_read);
         let start = self.pool.range(&pin).unwrap().start;
         let mapping = &mut self.files.mappings[index];
-        assert!(start % 64 == 0 && (!was_pinned || start == mapping.block.start));
+        assert!(start.is_multiple_of(64) && (!was_pinned || start == mapping.block.start));
         mapping.block = start..start + demand.block_bytes;
         mapping.is_written &= !was_read;
         mapping.is_resident = true;

@@ -54,11 +54,11 @@ impl<M: Memory> Ledger<M> {
             ));
         }
         self.trim();
-        self.slide_all();
+        self.slide_all(can_move);
         Ok(())
     }
 
-    fn slide_all(&mut self) {
+    pub(super) fn slide_all(&mut self, can_move: fn(&Record) -> bool) {
         (self.heap).slide_all(can_move, mover(&mut self.memory, &mut self.moved_bytes));
     }
 
@@ -134,7 +134,7 @@ impl<M: Memory> Ledger<M> {
             );
             let end = need.end_from(lowest_top);
             if lowest_top < top && self.heap.extend_tail(end, &mut self.memory).is_ok() {
-                self.slide_all();
+                self.slide_all(can_move);
             }
         }
     }

@@ -52,13 +52,14 @@ impl<M: Memory> Ledger<M> {
                 done => return done,
             }
         }
-        let ways: [fn(&mut Self, Need) -> _; 4] = [
+        let ways: [fn(&mut Self, Need) -> _; 5] = [
             Self::place_at_end_of_gap,
             |ledger, need| {
                 ledger.trim();
                 ledger.grow_fully();
                 ledger.place_at_end_of_gap(need)
             },
+            Self::place_after_joining,
             Self::displace_edge,
             Self::carve_at_any_cost,
         ];

@@ -195,6 +195,22 @@ test("nothing is evicted while there is room", () => {
   assert.equal(full.stats().readBytes, MIB);
 });
 
+test("holes between mapped bytes are joined before anything is evicted", () => {
+  for (const take of [
+    (root) => root.malloc(2 * MIB),
+    (root) => use(...mapAll(root, syncFile(), [2 * MIB])),
+  ]) {
+    const pool = createPool({ maxBytes: 11 * MIB });
+    const weights = mapAll(pool.root, syncFile(), [3 * MIB, MIB, 3 * MIB, MIB, 3 * MIB]);
+    weights.forEach(use);
+    for (const small of [weights[1], weights[3]]) small.release();
+    take(pool.root);
+    const kept = weights.filter(({ resident }) => resident);
+    assert.equal(kept.length, 3);
+    kept.forEach(use);
+  }
+});
+
 test("a memory that will not grow is a limit too, and is not asked again and again", () => {
   const pool = createPool();
   const limitBytes = pool.memory.buffer.byteLength + 12 * MIB;

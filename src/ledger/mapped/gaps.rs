@@ -43,7 +43,7 @@ pub(super) struct Gaps {
 
 impl<M: Memory> Ledger<M> {
     /// What would be in the heap if nothing were evicted, with `size` granules more.
-    fn demand_bytes(&self, size: u32) -> u64 {
+    pub(super) fn demand_bytes(&self, size: u32) -> u64 {
         self.mappings.wanted_bytes + to_bytes(self.used_size() + size)
     }
 

@@ -7,7 +7,7 @@
 use super::{MappingId, is_evictable, order::Class};
 use crate::{
     Memory,
-    blocks::{Effort, Id, NIL, Need, NoRoom, Node, Side, Window, to_bytes},
+    blocks::{Effort, GRANULE_BYTES, Id, NIL, Need, NoRoom, Node, Side, Window, to_bytes},
     ledger::{Ledger, compaction::mover, record::Record},
 };
 
@@ -44,7 +44,8 @@ impl<M: Memory> Ledger<M> {
         let mut search = Search {
             need: Need::of(size),
             due,
-            would_fit: !is_first_use && missed_bytes <= to_bytes(self.heap.free_size() + size),
+            would_fit: self.has_all_fitted(0)
+                || !is_first_use && missed_bytes <= to_bytes(self.heap.free_size() + size),
             overdue_size: self.evict_from(session, to_bytes(size), due),
             freed: None,
         };
@@ -217,6 +218,26 @@ impl<M: Memory> Ledger<M> {
             (self.heap).slide(run, mover(&mut self.memory, &mut self.moved_bytes));
         }
         run.is_some()
+    }
+
+    /// Whether nothing has had to stream yet, or all that is mapped fits beside `size` granules more.
+    /// Only holes that lie apart can then be in the way.
+    fn has_all_fitted(&self, size: u32) -> bool {
+        self.mappings.stream.is_empty() || self.demand_bytes(size) <= to_bytes(self.heap.capacity())
+    }
+
+    /// Gathers the holes of every gap at its upper end, and gives one to a rental.
+    pub(in crate::ledger) fn place_after_joining(&mut self, need: Need) -> Result<Id, NoRoom> {
+        let may_help = self.heap.free_size() >= need.size && self.has_all_fitted(need.size);
+        if !may_help || self.mappings.slide_credit == 0 {
+            return Err(NoRoom::Heap);
+        }
+        let moved_before = self.moved_bytes;
+        self.slide_all(is_evictable);
+        let node_count = self.mappings.table.len() as u64 + u64::from(self.live.count());
+        let spent = (self.moved_bytes - moved_before) / GRANULE_BYTES + node_count;
+        self.mappings.slide_credit = self.mappings.slide_credit.saturating_sub(spent);
+        self.place_at_end_of_gap(need)
     }
 
     /// The last resort, for a rental too. It may split a gap, and may look at the whole heap.

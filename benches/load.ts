@@ -21,7 +21,7 @@ const { weights: weightsPath } = await fetchParts("distilgpt2");
 const link = "build/distilgpt2.safetensors";
 rmSync(at(link), { force: true });
 symlinkSync(weightsPath, at(link));
-const server = await serve();
+const server = await serve({ etag: true });
 const url = `${server.url}/${link}`;
 
 // Compiled beforehand, so that no compiler is in the process.

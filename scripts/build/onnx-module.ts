@@ -4,7 +4,15 @@ import { writeGlueFactory } from "./glue-factory.js";
 import { at } from "./layout.js";
 import { step } from "./step.js";
 
-const EXPORTS = ["Scanner", "tensors", "whole", "leastForStages", "probe", "stages"];
+const EXPORTS = [
+  "Scanner",
+  "tensors",
+  "whole",
+  "leastForStages",
+  "probe",
+  "stages",
+  "withSubgraphsInline",
+];
 
 /** Writes the module for ONNX models, and its glue, to build/onnx/. */
 export function buildOnnxModule(targetDir: string, env: Env): Promise<void> {

@@ -6,6 +6,7 @@ use serde_wasm_bindgen::Serializer;
 use wasm_bindgen::prelude::*;
 
 use crate::file::listing::tensors_of;
+use crate::file::loadable::Loadable;
 use crate::file::scan;
 use crate::plan;
 
@@ -59,6 +60,11 @@ pub fn tensors(structure: &[u8]) -> Reply {
 #[wasm_bindgen]
 pub fn whole(structure: &[u8], settings: JsValue) -> Reply {
     reply(&plan::whole(structure, &read(settings)?)?)
+}
+
+#[wasm_bindgen(js_name = withSubgraphsInline)]
+pub fn with_subgraphs_inline(structure: &[u8], tag: &str) -> Reply {
+    reply(&Loadable::with_subgraphs_inline(structure, tag)?)
 }
 
 #[wasm_bindgen(js_name = leastForStages)]

@@ -49,7 +49,7 @@ for (const version of VERSIONS) {
                 `${place}, ${weights}`,
               );
               assert.ok(
-                models.length === 1 && models[0].length < 2 ** 14,
+                models.every(({ length }) => length < 2 ** 14),
                 `${place}: it kept weights`,
               );
               const hasRows = weights === "auto" && pattern.hasRows === true;

@@ -55,13 +55,16 @@ for (const version of VERSIONS) {
     }
 
     for (const [name, bytes] of Object.entries(SAMPLES)) {
-      test(`${name}: the same bits, from one load of the structure alone`, async () => {
+      test(`${name}: the same bits, from the structure alone`, async () => {
         const expected = await stock(bytes);
         // Node cannot read a blob without waiting, just as a page cannot.
         for (const source of [bytes, new Blob([bytes])]) {
           const { outputs, sizes } = await watched(source);
           assert.deepEqual(outputs, expected);
-          assert.ok(sizes.length === 1 && sizes[0] < MATRIX_BYTES / 8, `${sizes}`);
+          assert.ok(
+            sizes.every((size) => size < MATRIX_BYTES / 8),
+            `${sizes}`,
+          );
         }
       });
     }
@@ -90,6 +93,12 @@ for (const version of VERSIONS) {
       ]);
       const externalData = [{ path: "small.bin", data: Buffer.concat([bias, shape]) }];
       assert.deepEqual(await lean(outside, { externalData }), await stock(inside));
+    });
+
+    test("an ORT that refuses a subgraph's external data gets those weights in the model", async () => {
+      const bytes = SAMPLES["one name in both branches"];
+      const strict = intercepted(ort, (model) => assert.ok(model.length > 2 * MATRIX_BYTES));
+      assert.deepEqual(await lean(bytes, {}, strict), await stock(bytes));
     });
 
     test("an error of ORT's is not tried again, whatever its words", async () => {
@@ -156,7 +165,9 @@ for (const version of VERSIONS) {
       const all = Object.values(SAMPLES).slice(0, 5);
       const results = await Promise.all(all.map((bytes) => watched(bytes)));
       for (const [index, { outputs, sizes }] of results.entries()) {
-        assert.deepEqual([outputs, sizes.length], [await stock(all[index]), 1]);
+        assert.deepEqual(outputs, await stock(all[index]));
+        // The last sample has branches, which may take another try.
+        if (index < 4) assert.equal(sizes.length, 1);
       }
       assert.ok(!Object.hasOwn(Uint8Array.prototype, "set"));
     });

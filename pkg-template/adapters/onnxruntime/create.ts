@@ -1,8 +1,9 @@
 /** Has ORT make one session, in the leanest way that this ORT allows. */
+import { TensorHeapError } from "../../base/errors.js";
 import { describe } from "../../base/text.js";
 import { takingTurns } from "../../base/turns.js";
 import type { ModelFile } from "../../io/file.js";
-import type { Loadable, Piece } from "../../models/onnx/plans.js";
+import { withSubgraphsInline, type Loadable, type Piece } from "../../models/onnx/plans.js";
 import { fileOf, readInto } from "../../models/onnx/ranges.js";
 import { Mount, type Route } from "./mount.js";
 import type { Runtime, Session } from "./runtime.js";
@@ -17,7 +18,18 @@ export interface Context {
   readonly signal?: AbortSignal | undefined;
 }
 
-type Create = (weights?: Uint8Array) => Promise<Session>;
+/** `hasRead` tells whether ORT got as far as the weights. */
+type Create = (weights?: Uint8Array, hasRead?: () => boolean) => Promise<Session>;
+
+/**
+ * ORT 1.31 asks whether a subgraph's external data is a link. It has no file system, so the answer is
+ * left over on its stack. That is often an address, and one address in 16 reads as a link. Such a
+ * model is therefore tried again with its heap shifted, and at last with those weights inside it.
+ */
+const SUBGRAPH_TRIES = 6;
+/** An empty entry of a model's `metadata_props`, which onnxruntime-web parses and never shows. */
+const PADDING = [0x72, 0];
+const PADDINGS_PER_TRY = 300;
 
 /** ORT unmounts all external data at the end of any load, that of other loads too. */
 const inTurn = takingTurns();
@@ -59,7 +71,7 @@ async function onDemand(
   const mount = new Mount(weights, weightBytes, route);
   try {
     await weights.add(pieces, signal);
-    const [outcome] = await Promise.allSettled([create(mount.data)]);
+    const [outcome] = await Promise.allSettled([create(mount.data, () => mount.wasUsed)]);
     if (outcome.status === "fulfilled") {
       // An optimizer may get over a failed read, and leave a graph that gives other bits.
       if (!mount.fellShort && !mount.failure) return outcome.value;
@@ -80,18 +92,31 @@ async function onDemand(
   }
 }
 
-export async function create(loadable: Loadable, context: Context): Promise<Session> {
+function padded(model: Uint8Array, count: number): Uint8Array {
+  const bytes = new Uint8Array(model.length + count * PADDING.length);
+  bytes.set(model);
+  for (let at = model.length; at < bytes.length; at += PADDING.length) bytes.set(PADDING, at);
+  return bytes;
+}
+
+async function mounted(loadable: Loadable, context: Context): Promise<Session> {
   const { ort, sessionOptions, signal } = context;
-  const { model, gaps, location, pieces, weightBytes } = loadable;
+  const { model, gaps, location, pieces, weightBytes, structure } = loadable;
   // A stage may be loaded many times, but its gaps need filling only once.
   await fill(model, gaps, context);
   gaps.length = 0;
-  const attempt: Create = async (data) => {
-    signal?.throwIfAborted();
+  const tryCount = structure.length > 0 ? SUBGRAPH_TRIES : 1;
+  const attempt: Create = async (data, hasRead) => {
     const external = data && { externalData: [{ path: location, data }] };
-    return ort.InferenceSession.create(model, { ...sessionOptions, ...external }).catch((error) => {
-      throw asError(error);
-    });
+    for (let done = 0; ; done++) {
+      signal?.throwIfAborted();
+      try {
+        const bytes = tryCount > 1 ? padded(model, done * PADDINGS_PER_TRY) : model;
+        return await ort.InferenceSession.create(bytes, { ...sessionOptions, ...external });
+      } catch (error) {
+        if (done + 1 === tryCount || hasRead?.()) throw asError(error);
+      }
+    }
   };
   return inTurn(async () => {
     if (pieces.length === 0) return attempt();
@@ -99,4 +124,17 @@ export async function create(loadable: Loadable, context: Context): Promise<Sess
     // The documented way: all of the weights in one array.
     return lean ?? attempt(await fill(new Uint8Array(weightBytes), pieces, context));
   });
+}
+
+export async function create(loadable: Loadable, context: Context): Promise<Session> {
+  try {
+    return await mounted(loadable, context);
+  } catch (error) {
+    const isOrts = !(error instanceof TensorHeapError || context.signal?.aborted);
+    if (!isOrts || loadable.structure.length === 0) throw error;
+    const inline = await withSubgraphsInline(loadable, context.files[0].name).catch(() => {
+      throw error;
+    });
+    return mounted(inline, context);
+  }
 }

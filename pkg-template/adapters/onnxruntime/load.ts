@@ -88,7 +88,14 @@ export async function loadSession(ort: Runtime, load: Load): Promise<Session> {
   };
   if (isOrtFormat(outline.structure)) {
     return create(
-      { model: outline.structure, gaps: [], location: "", pieces: [], weightBytes: 0 },
+      {
+        model: outline.structure,
+        gaps: [],
+        location: "",
+        pieces: [],
+        weightBytes: 0,
+        structure: new Uint8Array(),
+      },
       context,
     );
   }

@@ -13,6 +13,8 @@ export type Route = "direct" | "array";
 export class Mount {
   /** Whether ORT wanted something that this mount could not give. */
   fellShort = false;
+  /** Whether ORT has asked for a tensor. */
+  wasUsed = false;
   /** Why a file could not be read. ORT swallows the error itself. */
   failure: { error: unknown } | undefined;
   /** For ORT's option `externalData`. */
@@ -62,6 +64,7 @@ export class Mount {
 
   #subarray(from: number, to: number): Uint8Array {
     this.close();
+    this.wasUsed = true;
     if (from === to) return new Uint8Array();
     if (!this.#weights.has(from, to - from)) this.#refuse();
     return this.#route === "direct" ? this.#direct(from, to - from) : this.#array(from, to - from);

@@ -21,6 +21,7 @@ declare module "#onnx-glue" {
     tensors(structure: Uint8Array): unknown;
     whole(structure: Uint8Array, settings: object): unknown;
     leastForStages(structure: Uint8Array, settings: object): unknown;
+    withSubgraphsInline(structure: Uint8Array, tag: string): unknown;
     probe(structure: Uint8Array, settings: object): unknown;
     stages(structure: Uint8Array, settings: object, shapes: object): unknown;
   };

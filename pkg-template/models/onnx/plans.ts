@@ -28,6 +28,8 @@ export interface Loadable {
   readonly location: string;
   readonly pieces: Piece[];
   readonly weightBytes: number;
+  /** Empty unless a subgraph has one of the pieces. */
+  readonly structure: Uint8Array;
 }
 
 export interface Table {
@@ -84,14 +86,25 @@ export interface Planner {
   stages(branch: boolean, shapes: Map<string, Shape>): { stages: Stage[]; leastBytes?: number };
 }
 
+/** Random, so that it is in no name of any model, nor of another load. */
+const newTag = (): string => `tensorheap-${Math.random().toString(36).slice(2)}`;
+
+/** The same model, with its subgraphs' weights as gaps. */
+export async function withSubgraphsInline(
+  { structure }: Loadable,
+  fileName: string,
+): Promise<Loadable> {
+  const passes = await newPasses();
+  return judging(fileName, () => passes.withSubgraphsInline(structure, newTag())) as Loadable;
+}
+
 export async function plannerFor(
   { structure }: Outline,
   fileName: string,
   settings: Settings,
 ): Promise<Planner> {
   const passes = await newPasses();
-  // Random, so that it is in no name of any model, nor of another load.
-  const all = { ...settings, tag: `tensorheap-${Math.random().toString(36).slice(2)}` };
+  const all = { ...settings, tag: newTag() };
   const ask = <T>(call: () => unknown) => judging(fileName, call) as T;
   return {
     whole: () => ask(() => passes.whole(structure, all)),

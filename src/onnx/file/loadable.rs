@@ -38,6 +38,9 @@ pub struct Loadable {
     /// The external file's contents.
     pub pieces: Vec<Piece>,
     pub weight_bytes: u64,
+    /// For [`Loadable::with_subgraphs_inline`], if a subgraph has one of the pieces. Else empty.
+    #[serde(serialize_with = "as_bytes")]
+    pub structure: Vec<u8>,
 }
 
 fn as_bytes<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
@@ -60,11 +63,24 @@ struct Emitter<'a> {
     loadable: Loadable,
     /// The name of each piece.
     names: Vec<&'a [u8]>,
+    /// How many graphs are around the message at hand.
+    depth: usize,
+    inlines_subgraphs: bool,
+    has_inner_piece: bool,
 }
 
 impl Loadable {
     /// `tag` is a text that no other load uses.
     pub fn of(structure: &[u8], tag: &str) -> Result<Self, Refusal> {
+        Self::emit(structure, tag, false)
+    }
+
+    /// The same, but subgraphs' weights are read into the model, where any ORT takes them.
+    pub fn with_subgraphs_inline(structure: &[u8], tag: &str) -> Result<Self, Refusal> {
+        Self::emit(structure, tag, true)
+    }
+
+    fn emit(structure: &[u8], tag: &str, inlines_subgraphs: bool) -> Result<Self, Refusal> {
         // ONNX's checker looks on disk for a subgraph's external data, unless it starts with `#`.
         let location = format!("#{tag}");
         let loadable = Self {
@@ -73,11 +89,15 @@ impl Loadable {
             location,
             pieces: Vec::new(),
             weight_bytes: 0,
+            structure: Vec::new(),
         };
         let mut emitter = Emitter {
             out: Writer::default(),
             loadable,
             names: Vec::new(),
+            depth: 0,
+            inlines_subgraphs,
+            has_inner_piece: false,
         };
         emitter.message(structure, Kind::Model, Role::Plain)?;
 
@@ -85,7 +105,12 @@ impl Loadable {
             out,
             mut loadable,
             names,
+            has_inner_piece,
+            ..
         } = emitter;
+        if has_inner_piece {
+            loadable.structure = structure.to_vec();
+        }
         let mut uses = names.iter().map(|&name| (name, 0)).collect();
         count_uses(structure, Kind::Model, &mut uses);
         for (piece, name) in loadable.pieces.iter_mut().zip(names) {
@@ -115,7 +140,9 @@ impl<'a> Emitter<'a> {
                 _ => role,
             };
             let (start, gap_count) = (self.out.open(field.number), self.loadable.gaps.len());
+            self.depth += usize::from(child == Kind::Graph);
             self.message(contents, child, role)?;
+            self.depth -= usize::from(child == Kind::Graph);
             if self.loadable.gaps.len() == gap_count {
                 self.out.close(start);
             } else {
@@ -126,10 +153,13 @@ impl<'a> Emitter<'a> {
     }
 
     fn tensor(&mut self, stored: &[u8], range: Range, role: Role<'a>) -> Result<(), Refusal> {
+        let is_inner = self.depth > 1;
+        let is_inline = is_read_by_inference(stored, range) || is_inner && self.inlines_subgraphs;
         let Self {
             out,
             loadable,
             names,
+            ..
         } = self;
         let piece = |at_bytes| Piece {
             range,
@@ -138,7 +168,8 @@ impl<'a> Emitter<'a> {
         };
         out.except(stored, &tensor::STORAGE);
         match role {
-            Role::Weight(name) if !is_read_by_inference(stored, range) => {
+            Role::Weight(name) if !is_inline => {
+                self.has_inner_piece |= is_inner;
                 write_external(
                     out,
                     &loadable.location,

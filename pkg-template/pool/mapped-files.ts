@@ -66,6 +66,8 @@ export class Reader {
   readonly sizeBytes: number | undefined;
   readonly canReadSync: boolean;
   readonly canReadAsync: boolean;
+  /** Whether its `readSync` is only a last resort, as that of a `Blob` in a worker is. */
+  readonly prefersAsync: boolean;
   readonly #file: MappedFile;
   /** The tensors that are mapped from it, and the reads that are pending. */
   #users = 0;
@@ -80,6 +82,7 @@ export class Reader {
     this.sizeBytes = optionalBytes(file.sizeBytes, "the file's sizeBytes");
     this.canReadSync = typeof file.readSync === "function";
     this.canReadAsync = typeof file.read === "function";
+    this.prefersAsync = (file as { prefersAsync?: unknown }).prefersAsync === true;
   }
 
   static of(file: unknown): Reader {

@@ -257,6 +257,11 @@ export function canReadSync(tensor: MappedTensor): boolean {
   return tensor[BYTES].reader.canReadSync;
 }
 
+/** @internal */
+export function prefersAsync(tensor: MappedTensor): boolean {
+  return tensor[BYTES].reader.prefersAsync;
+}
+
 /**
  * Fills `target`, which lies outside the pool, from `byteOffset` of the tensor. It keeps nothing.
  * @internal

@@ -9,10 +9,15 @@ import { rollup } from "rollup";
 import { tensorheapJax } from "tensorheap/jax-js/plugin";
 import * as vite from "vite";
 import { browserMissing, launchChromium, runInPage } from "../support/browsers.mjs";
+import { modelFiles } from "../support/jax-js-model.mjs";
 import { ISOLATION_HEADERS, serve } from "../support/server.mjs";
 import { ROOT } from "../support/toolchain.mjs";
 
 const skip = browserMissing("chromium");
+const MODEL_FILES = Object.entries({
+  ...modelFiles({ external: true }),
+  "whole.onnx": modelFiles()["model.onnx"],
+});
 
 /** Packages are copied, not linked: Vite pre-bundles only what lies in node_modules. */
 function project(t) {
@@ -20,7 +25,11 @@ function project(t) {
   t.after(() => fs.rmSync(root, { recursive: true, maxRetries: 3 }));
   const copy = (from, to) => fs.cpSync(join(ROOT, from), join(root, to), { recursive: true });
   copy("tests/browser/jax-js-app", ".");
-  copy("node_modules/@jax-js/jax", "node_modules/@jax-js/jax");
+  for (const name of ["@jax-js", "@bufbuild/protobuf", "onnx-buf"]) {
+    copy(`node_modules/${name}`, `node_modules/${name}`);
+  }
+  fs.mkdirSync(join(root, "public"));
+  for (const [name, bytes] of MODEL_FILES) fs.writeFileSync(join(root, "public", name), bytes);
   for (const part of ["package.json", "pkg"]) copy(part, `node_modules/tensorheap/${part}`);
   fs.writeFileSync(join(root, "package.json"), '{ "type": "module" }');
   return root;
@@ -45,7 +54,14 @@ async function assertPooled(url, isolated) {
     page.on("pageerror", (error) => errors.push(error));
     await page.goto(url);
     const reports = await page.evaluate(() => globalThis.reports);
+    const mapped = await page.evaluate(() => globalThis.mappedReports);
     assert.deepEqual(errors, []);
+    const right = { isRight: true, readsRows: true, evicts: true, leftBytes: 0 };
+    // Only a worker can read a stored file synchronously.
+    assert.deepEqual(mapped, [
+      { ...right, synchronously: "UNSUPPORTED" },
+      { ...right, synchronously: "right" },
+    ]);
     assert.deepEqual(reports, [expected(isolated), expected(isolated)]);
   } finally {
     await browser.close();

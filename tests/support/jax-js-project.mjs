@@ -15,14 +15,18 @@ export const REPORT = `${RENT} process.stdout.write(String(getPool().stats().liv
 export function project(t) {
   const folder = fs.mkdtempSync(join(tmpdir(), "tensorheap jax-"));
   t.after(() => fs.rmSync(folder, { recursive: true }));
-  const jax = "node_modules/@jax-js/jax";
-  fs.cpSync(join(ROOT, jax), join(folder, jax), { recursive: true });
+  const scope = "node_modules/@jax-js";
+  fs.cpSync(join(ROOT, scope), join(folder, scope), { recursive: true });
+  for (const name of ["node_modules/@bufbuild", "node_modules/onnx-buf"]) {
+    fs.symlinkSync(join(ROOT, name), join(folder, name));
+  }
   fs.symlinkSync(ROOT, join(folder, "node_modules/tensorheap"));
-  const dist = join(folder, jax, "dist");
+  const distOf = (library) => join(folder, scope, library, "dist");
   return {
     folder,
-    dist,
-    editJax(edit) {
+    dist: distOf("jax"),
+    editJax(edit, library = "jax") {
+      const dist = distOf(library);
       for (const path of fs.readdirSync(dist).map((name) => join(dist, name))) {
         fs.writeFileSync(path, edit(fs.readFileSync(path, "utf8")));
       }

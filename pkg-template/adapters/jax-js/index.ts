@@ -7,4 +7,5 @@ import "./bridge.js";
 
 export { fromMapped } from "./arrays.js";
 export { configure, getPool, type JaxPoolOptions } from "./backend.js";
+export { mapOnnx } from "./map-onnx.js";
 export { keep, track, type JaxArray } from "./tracking.js";

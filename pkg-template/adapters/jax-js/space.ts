@@ -1,5 +1,6 @@
 // The pool's free space, to try a flush's placements on before any is made.
 import { GRANULE_BYTES } from "../../base/memories.js";
+import { withInlinedPlanner } from "../../bridge/wasm/inlined-planner.js";
 import { watchedPlan } from "../../plan/buffers.js";
 import { ownerOf } from "../../pool/owners.js";
 import type { Pool } from "../../pool/pool.js";
@@ -28,6 +29,8 @@ export interface Search {
   /** How long it took, in the planner's rounds, which are a fixed number of its steps. */
   roundCount: number;
 }
+
+const searchPlan = withInlinedPlanner(watchedPlan);
 
 function merged(ranges: Range[]): Range[] {
   const result: Range[] = [];
@@ -110,7 +113,7 @@ export class Space {
     ];
     let roundCount = 0;
     const goesOn = () => ++roundCount < mostRounds;
-    const { offsets } = watchedPlan(buffers, { timeLimitMs: Infinity }, goesOn);
+    const { offsets } = searchPlan(buffers, { timeLimitMs: Infinity }, goesOn);
     return { addresses: spans.map((_, index) => this.#origin + offsets[index]), roundCount };
   }
 }

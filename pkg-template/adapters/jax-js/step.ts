@@ -134,7 +134,7 @@ export class Step implements Unfinished {
     }
 
     const memory = connectedMemory();
-    if (launch) yield () => launch(addresses);
+    if (launch) yield { later: () => launch(addresses) };
     else if (data.program) runProgram(data.program, memory, addresses);
     else {
       const views = buffers.map(

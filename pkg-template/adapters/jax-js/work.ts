@@ -2,8 +2,13 @@
 // generator, and serves both a synchronous flush and an asynchronous one.
 import { TensorHeapError } from "../../base/errors.js";
 
-/** Each wait is yielded before it starts, so a synchronous caller can refuse it. */
-export type Work<T = void> = Generator<() => Promise<unknown>, T, void>;
+/** One thing to do, in the way that the caller can. Without `now`, it must be waited for. */
+export interface Wait<T> {
+  later(): Promise<T>;
+  now?(): T;
+}
+
+export type Work<T = void> = Generator<Wait<unknown>, T, unknown>;
 
 export const cannotWait = (): TensorHeapError =>
   new TensorHeapError(
@@ -12,17 +17,24 @@ export const cannotWait = (): TensorHeapError =>
       "Use `await array.data()` or `jsAsync()`, or run the model in a worker",
   );
 
-/** The promise's value, for use with `yield*`. */
-export function* waitFor<T>(start: () => Promise<T>): Work<T> {
-  let value!: T;
-  yield async () => (value = await start());
-  return value;
+export function* waitFor<T>(wait: Wait<T>): Work<T> {
+  return (yield wait) as T;
 }
 
-/** Does all of `work` now. At a wait, it gets an error. */
+/** Does all of `work` now. At what must be waited for, it gets an error. */
 export function doNow<T>(work: Work<T>): T {
   let state = work.next();
-  while (!state.done) state = work.throw(cannotWait());
+  while (!state.done) {
+    let value;
+    try {
+      if (!state.value.now) throw cannotWait();
+      value = state.value.now();
+    } catch (error) {
+      state = work.throw(error);
+      continue;
+    }
+    state = work.next(value);
+  }
   return state.value;
 }
 
@@ -31,8 +43,8 @@ let last: Promise<unknown> = Promise.resolve();
 
 async function finish<T>(work: Work<T>, state = work.next()): Promise<T> {
   while (!state.done) {
-    state = await state.value().then(
-      () => work.next(),
+    state = await state.value.later().then(
+      (value) => work.next(value),
       (error) => work.throw(error),
     );
   }

@@ -1,3 +1,6 @@
+import { reportMapped } from "./mapped.js";
 import { report } from "./work.js";
 
-report().then(postMessage, reportError);
+report()
+  .then(async (first) => postMessage([first, await reportMapped()]))
+  .catch(reportError);

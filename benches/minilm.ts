@@ -1,33 +1,29 @@
 // npm run bench:minilm: MiniLM on jax-js, with and without tensorheap.
-import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { SingleBar } from "cli-progress";
 import { Option } from "commander";
-import { sameBits, type Job, type Outcome, type runJob } from "../examples/minilm/job.js";
+import { readFolder } from "../examples/minilm/folder.js";
+import { runJob, sameBits, type Job, type Outcome } from "../examples/minilm/job.js";
 import { fetchModel, MODEL } from "../examples/minilm/model-files.js";
+import { QUERY, requestsFor, SENTENCES } from "../examples/minilm/sentences.js";
 import { at } from "../scripts/build/layout.js";
-import { command, MACHINE, positiveInteger, userPath } from "./jax-js/options.js";
-import { mib, printTable, printTarget, race } from "./jax-js/table.js";
-import { writePicture } from "./minilm-picture.js";
-import { raceInChromium } from "./minilm/browser.js";
+import { command, positiveInteger, userPath } from "./jax-js/options.js";
+import { race, tableOf } from "./jax-js/table.js";
+import { runInChromium } from "./minilm/browser.js";
+import { writePicture } from "./minilm/picture.js";
+import { shareOfTime } from "./minilm/profile.js";
+import { record } from "./record.js";
 
 const [CLS, SEP, FIRST_WORD, VOCABULARY_SIZE] = [101, 102, 1000, 30522];
+const MIB = 2 ** 20;
 
 const options = command("bench:minilm")
-  .addOption(new Option("--only <part>", "run one part").choices(["memory", "time", "browser"]))
+  .addOption(new Option("--only <part>", "run one part").choices(["short", "varied"]))
   .option("--seed <number>", "picks the requests", positiveInteger, 1)
   .option("--model <dir>", "a local copy of the model", userPath)
   .option("--record <file>", "only write a trace of the requests of jax-minilm.trace", userPath)
   .parse()
-  .opts<{
-    only?: string;
-    rounds: number;
-    seed: number;
-    model?: string;
-    before?: string;
-    record?: string;
-  }>();
+  .opts<{ only?: string; rounds: number; seed: number; model?: string; record?: string }>();
 const modelFolder = options.model ?? (await fetchModel());
 
 type Requests = number[][][];
@@ -48,68 +44,117 @@ function workload(count: number, shapeOf: (between: Between, index: number) => n
   });
 }
 
-/** Runs a job with the example of a clone of tensorheap, by default this one. */
-async function run(job: Omit<Job, "modelFolder">, clone = at()) {
-  const example = pathToFileURL(join(clone, "examples/minilm/job.ts")).href;
-  const start: typeof runJob = (await import(example)).runJob;
-  const format = `${job.allocator}'s allocator [{bar}] request {value} of {total}`;
-  const bar = new SingleBar({ format, linewrap: true, noTTYOutput: true, notTTYSchedule: 30_000 });
-  bar.start(job.requests.length, 0);
-  // The job's process finds its tensorheap from there.
-  process.chdir(clone);
-  const outcome = await start({ ...job, modelFolder }, (count) => bar.update(count)).finally(() =>
-    bar.stop(),
-  );
-  if (outcome.failure && (job.allocator === "tensorheap" || outcome.results.length === 0)) {
-    throw new Error(`The run on ${job.allocator} failed: ${outcome.failure}`);
+type Way = Omit<Job, "modelFolder" | "requests">;
+const ALONE: Way = { allocator: "jax-js" };
+const MAPPED: Way = { allocator: "tensorheap" };
+const FROM_BYTES: Way = { ...MAPPED, unmapped: true };
+const within = (budgetMib: number): Way => ({ ...MAPPED, maxBytes: budgetMib * MIB });
+
+async function run(requests: Job["requests"], way: Way) {
+  const format = `${way.allocator}'s allocator [{bar}] request {value} of {total}`;
+  const bar = new SingleBar({ format, linewrap: true });
+  bar.start(requests.length, 0);
+  const job = { ...way, requests, modelFolder };
+  const outcome = await runJob(job, (count) => bar.update(count)).finally(() => bar.stop());
+  if (outcome.failure && (way.allocator === "tensorheap" || outcome.results.length === 0)) {
+    throw new Error(`The run on ${way.allocator} failed: ${outcome.failure}`);
   }
   return { ...outcome, timeMs: outcome.failure ? undefined : outcome.cpuMs };
 }
 
 /** Where jax-js alone has died, a new process takes over, so that every output can be compared. */
-async function finish(outcome: Outcome, requests: Requests): Promise<Outcome> {
+async function finish(outcome: Outcome, requests: Job["requests"]): Promise<Outcome> {
   const results = [...outcome.results];
   while (results.length < requests.length) {
-    console.log(`jax-js alone failed in request ${results.length + 1}: ${outcome.failure}`);
-    outcome = await run({ requests: requests.slice(results.length), allocator: "jax-js" });
-    results.push(...outcome.results);
+    results.push(...(await run(requests.slice(results.length), ALONE)).results);
   }
   return { ...outcome, results };
 }
 
-async function measureInNode(title: string, requests: Requests, rounds: number) {
-  const { before } = options;
-  const contenders = {
-    "jax-js alone": () => run({ requests, allocator: "jax-js" }),
-    ...(before && { before: () => run({ requests, allocator: "tensorheap" }, before) }),
-    tensorheap: () => run({ requests, allocator: "tensorheap" }),
-  };
-  const rows = await race(contenders, rounds);
-  const { tensorheap } = rows;
-  printTable(`${title}, ${mib(tensorheap.weightBytes)} MiB of weights, CPU time`, rows);
-  if (before) printTarget("Time over before", tensorheap.cpuMs / rows.before.cpuMs, 1);
-  if (!sameBits(tensorheap, await finish(rows["jax-js alone"], requests))) {
-    throw new Error("The outputs differ");
-  }
-  console.log("All outputs are bit-identical to those of jax-js alone.");
+/** The first way is jax-js alone, whose bits the others must have. */
+async function compare(requests: Job["requests"], ways: Record<string, Way>, rounds: number) {
+  const contenders = Object.entries(ways).map(
+    ([name, way]) => [name, () => run(requests, way)] as const,
+  );
+  const rows = await race(Object.fromEntries(contenders), rounds);
+  const [alone, ...others] = Object.values(rows);
+  const expected = await finish(alone, requests);
+  if (!others.every((row) => sameBits(row, expected))) throw new Error("The outputs differ");
   return rows;
 }
 
-async function measureInChromium(): Promise<void> {
-  const rows = await raceInChromium(modelFolder, workload(1, () => [4, 128])[0], options.rounds);
-  const { tensorheap, "jax-js alone": alone } = rows;
-  printTable("Batch 4, 128 tokens, in Chromium with workers, wall-clock time", rows);
-  printTarget("High-water mark in MiB", tensorheap.stats!.highWaterBytes / 2 ** 20, 100);
-  printTarget("Time over jax-js alone", tensorheap.timeMs / alone.timeMs, 1.05);
-  if (tensorheap.bits !== alone.bits) throw new Error("The outputs differ");
-  console.log("The outputs are bit-identical.");
+async function compareInChromium() {
+  const [rows] = workload(1, () => [4, 128]);
+  const visit = (way: Way) => () => runInChromium(modelFolder, way, rows);
+  const ways = { alone: visit(ALONE), mapped: visit(MAPPED), "in 16 MiB": visit(within(16)) };
+  const results = await race(ways, 1);
+  if (new Set(Object.values(results).map(({ bits }) => bits)).size > 1) {
+    throw new Error("The outputs differ");
+  }
+  return results;
 }
 
-async function record(path: string): Promise<void> {
+/** Only the default requests stand in the manual. */
+function report(part: string, markdown: string): void {
+  console.log(`${markdown}\n`);
+  if (options.seed === 1) record(`bench:minilm -- --only ${part}`, markdown);
+}
+
+async function measureShort(): Promise<void> {
+  const requests = requestsFor(QUERY, SENTENCES);
+  const ways = {
+    alone: ALONE,
+    "app unchanged": FROM_BYTES,
+    mapped: MAPPED,
+    "in 16 MiB": within(16),
+  };
+  const plain = await compare(requests, ways, options.rounds);
+  const compiled = await compare(
+    requests,
+    { alone: { ...ALONE, compiled: true }, "in 16 MiB": { ...within(16), compiled: true } },
+    1,
+  );
+  const share = await shareOfTime((nodeOptions) => run(requests, { ...MAPPED, nodeOptions }));
+  const table = tableOf({ Node: plain, "`jit`": compiled, Chromium: await compareInChromium() });
+  report(
+    "short",
+    `## MiniLM on jax-js
+
+Node loads 86 MiB of weights and serves the five requests of \`npm start\`; seconds are CPU time.
+Chromium's renderer runs 4 x 128 tokens on jax-js's workers; seconds are the fastest request. All bits
+agree. With mapped weights, tensorheap's own code takes ${(100 * share).toFixed(1)}% of the requests' CPU time.
+
+${table}`,
+  );
+  const { size } = statSync((await readFolder(modelFolder)).onnxPath);
+  const runs = [plain.alone, plain.mapped, plain["in 16 MiB"]];
+  writePicture(size, ["jax-js alone", "with tensorheap", "in a budget"], runs);
+}
+
+async function measureVaried(): Promise<void> {
+  const requests = workload(40, (between) => [between(1, 8), between(6, 261)]);
+  const rows = await compare(
+    requests,
+    { alone: ALONE, mapped: MAPPED, "in 64 MiB": within(64) },
+    1,
+  );
+  const { failure, results } = rows.alone;
+  const end = failure ? ` Alone, jax-js runs out in request ${results.length + 1}.` : "";
+  report(
+    "varied",
+    `## MiniLM on jax-js, with varied shapes
+
+Forty requests have 1 to 8 rows of 6 to 261 tokens.${end} All bits agree.
+
+${tableOf({ "": rows })}`,
+  );
+}
+
+async function writeTrace(path: string): Promise<void> {
   const [line] = /^# workload: .*$/m.exec(readFileSync(at("traces/jax-minilm.trace"), "utf8"))!;
   const shapes = [...line.matchAll(/(\d+)x(\d+)/g)].map((match) => match.slice(1).map(Number));
   const requests = workload(shapes.length, (_, index) => shapes[index]);
-  const { trace, stats } = await run({ requests, allocator: "tensorheap", record: true });
+  const { trace, stats } = await run(requests, { ...FROM_BYTES, record: true });
   const facts = [
     `# model: ${MODEL}, onnx/model.onnx`,
     `# runtime: @jax-js/jax with @jax-js/onnx on tensorheap/jax-js, no jit, Node ${process.versions.node}`,
@@ -123,22 +168,7 @@ async function record(path: string): Promise<void> {
   writeFileSync(path, trace!.replace("\n", `\n${facts.join("\n")}\n`), { flag: "wx" });
 }
 
-console.log(`${MACHINE}, seed ${options.seed}`);
 const wants = (part: string) => !options.record && (options.only ?? part) === part;
-if (options.record) await record(options.record);
-if (wants("memory")) {
-  const requests = workload(40, (between) => [between(1, 8), between(6, 261)]);
-  const rows = await measureInNode("40 requests, batch 1-8, 6-261 tokens", requests, 1);
-  const { tensorheap, "jax-js alone": alone } = rows;
-  printTarget("High-water mark in MiB", tensorheap.stats!.highWaterBytes / 2 ** 20, 150);
-  if (options.seed === 1)
-    writePicture(
-      { ...tensorheap, weightBytes: tensorheap.weightBytes! },
-      { ...alone, weightBytes: tensorheap.weightBytes! },
-    );
-}
-if (wants("time")) {
-  const requests = workload(12, (between) => [between(1, 1), between(8, 128)]);
-  await measureInNode("12 requests, batch 1, 8-128 tokens", requests, options.rounds);
-}
-if (wants("browser")) await measureInChromium();
+if (options.record) await writeTrace(options.record);
+if (wants("short")) await measureShort();
+if (wants("varied")) await measureVaried();

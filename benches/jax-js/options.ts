@@ -1,4 +1,3 @@
-import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError } from "commander";
 
@@ -10,10 +9,11 @@ export function positiveInteger(text: string): number {
 /** npm runs scripts from the package's root, but paths are typed where the user is. */
 export const userPath = (path: string) => resolve(process.env.INIT_CWD ?? ".", path);
 
-export const MACHINE = `Node ${process.version}, ${cpus().length} x ${cpus()[0]?.model}`;
-
 /** The options that the benchmarks on jax-js share. */
 export const command = (script: string) =>
-  new Command(`npm run ${script} --`)
-    .option("--rounds <count>", "timed runs of each contender", positiveInteger, 4)
-    .option("--before <dir>", "a built clone of an earlier tensorheap, to compare with", userPath);
+  new Command(`npm run ${script} --`).option(
+    "--rounds <count>",
+    "timed runs of each contender",
+    positiveInteger,
+    3,
+  );

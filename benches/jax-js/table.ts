@@ -1,49 +1,42 @@
-// What the benchmarks on jax-js print.
-import type { PoolStats } from "tensorheap";
+// What the benchmarks on jax-js write.
 
 /** One way to run a workload. */
 export interface Row {
   memoryBytes: number;
-  peakResidentBytes?: number;
-  /** The best of its rounds. */
-  timeMs?: number;
-  stats?: PoolStats;
+  peakResidentBytes: number;
+  /** Absent if the run did not finish. */
+  timeMs?: number | undefined;
 }
 
-export const mib = (bytes?: number) => bytes && Number((bytes / 2 ** 20).toFixed(1));
+const mib = (bytes: number) => Math.round(bytes / 2 ** 20);
 
-export function printTable(title: string, rows: Record<string, Row>): void {
-  console.log(`\n${title}. Sizes are in MiB.`);
-  const cells = (row: Row) => ({
-    "wasm memory": mib(row.memoryBytes),
-    "peak resident": mib(row.peakResidentBytes),
-    "high water": mib(row.stats?.highWaterBytes),
-    "peak live": mib(row.stats?.peakLiveBytes),
-    seconds: row.timeMs && Math.round(row.timeMs / 10) / 100,
-  });
-  const known = (row: Row) => Object.entries(cells(row)).filter(([, value]) => value !== undefined);
-  const table = Object.entries(rows).map(([name, row]) => [name, Object.fromEntries(known(row))]);
-  console.table(Object.fromEntries(table));
-}
-
-export function printTarget(what: string, figure: number, most: number): void {
-  console.log(
-    `${what}: ${+figure.toFixed(2)}, at most ${most}: ${figure <= most ? "met" : "MISSED"}`,
+/** A table in Markdown, of workloads and the ways to run each. */
+export function tableOf(workloads: Record<string, Record<string, Row>>): string {
+  const lines = Object.entries(workloads).flatMap(([workload, rows]) =>
+    Object.entries(rows).map(([name, { memoryBytes, peakResidentBytes, timeMs }], index) => {
+      const run = index === 0 && workload !== "" ? `**${workload}:** ${name}` : name;
+      const seconds = timeMs === undefined ? "dies" : (timeMs / 1000).toFixed(2);
+      return `| ${run} | ${mib(memoryBytes)} | ${mib(peakResidentBytes)} | ${seconds} |`;
+    }),
   );
+  return ["| Run | Wasm | RSS | Seconds |", "|---|--:|--:|--:|", ...lines].join("\n");
 }
 
-/** Runs each contender `rounds` times, in an order that alternates, and keeps its fastest run. */
+/**
+ * Runs each contender `rounds` times, in an order that alternates. A row has its best time, and the
+ * median of its peaks, which vary with when garbage is collected.
+ */
 export async function race<T extends Row>(
   contenders: Record<string, () => Promise<T>>,
   rounds: number,
 ): Promise<Record<string, T>> {
-  const best: Record<string, T> = {};
-  const order = Object.entries(contenders);
-  for (let round = 0; round < rounds; round++, order.reverse()) {
-    for (const [name, run] of order) {
-      const row = await run();
-      if (round === 0 || (row.timeMs ?? 0) < (best[name].timeMs ?? 0)) best[name] = row;
-    }
+  const order = Object.entries(contenders).map(([name, run]) => ({ name, run, rows: [] as T[] }));
+  for (let round = 0; round < rounds; round++) {
+    for (const { run, rows } of round % 2 ? order.toReversed() : order) rows.push(await run());
   }
-  return best;
+  const summary = (rows: T[]): T => ({
+    ...rows.toSorted((a, b) => (a.timeMs ?? 0) - (b.timeMs ?? 0))[0],
+    peakResidentBytes: rows.map((row) => row.peakResidentBytes).sort((a, b) => a - b)[rounds >> 1],
+  });
+  return Object.fromEntries(order.map(({ name, rows }) => [name, summary(rows)]));
 }

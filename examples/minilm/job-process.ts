@@ -1,34 +1,35 @@
 // Runs one `Job` for the parent process.
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
-import { getPool } from "tensorheap/jax-js";
+import { readFolder } from "./folder.js";
 import { withJaxMemory } from "./jax-memory.js";
 import type { Job, Message, Outcome } from "./job.js";
-import { readModel } from "./model-files.js";
-import { embedInSession } from "./pooled.js";
 
 const send = (message: Message) => process.send?.(message);
 
-async function run({ modelFolder, allocator, requests, record }: Job): Promise<Outcome> {
-  const files = await readModel(modelFolder);
+async function run(job: Job): Promise<Outcome> {
+  const { modelFolder, maxBytes, requests } = job;
+  const { onnxPath, ...tokenizer } = await readFolder(modelFolder);
   const [{ MiniLM }, memory] = await withJaxMemory(() => import("./minilm.js"));
-  const pool = allocator === "tensorheap" ? getPool() : undefined;
-  const recording = record ? pool?.record() : undefined;
-  let model;
-  try {
-    model = new MiniLM(files);
-  } catch (cause) {
-    throw new Error(`The model in ${modelFolder} does not load: ${String(cause)}`, { cause });
-  }
+  // jax-js alone must not pay for loading tensorheap.
+  const pooled = job.allocator === "tensorheap" ? await import("./pooled.js") : undefined;
 
-  const weightBytes = pool?.stats().liveBytes;
+  const start = process.cpuUsage();
+  const pool = pooled?.configure(maxBytes === undefined ? {} : { maxBytes });
+  const recording = job.record ? pool?.record() : undefined;
+  const open = pooled && !job.unmapped ? pooled.mapOnnx : readFile;
+  const load = async () => new MiniLM({ ...tokenizer, onnx: await open(onnxPath) }, job);
+  const model = await load().catch((cause) => {
+    throw new Error(`The model in ${modelFolder} does not load: ${String(cause)}`, { cause });
+  });
+
   const results: Outcome["results"] = [];
   let failure: string | undefined;
-  const start = process.cpuUsage();
   try {
     for (const request of requests) {
       const rows = request.map((row) => (typeof row === "string" ? model.tokenize(row) : row));
-      const vectors = await (pool ? embedInSession(model, rows) : model.forward(rows).data());
+      const vectors = await (pooled?.embedInSession(model, rows) ?? model.forward(rows).data());
       results.push({ vectors: vectors as Float32Array, tokenCounts: rows.map((r) => r.length) });
       send({ finished: results.length });
       // Lets the message out, and a parent's departure in.
@@ -44,7 +45,6 @@ async function run({ modelFolder, allocator, requests, record }: Job): Promise<O
     memoryBytes: memory.buffer.byteLength,
     peakResidentBytes: process.resourceUsage().maxRSS * 1024,
     cpuMs: (user + system) / 1000,
-    weightBytes,
     stats: pool?.stats(),
     trace: recording?.stop(),
   };

@@ -1,15 +1,17 @@
 // npm start: ranks sentences against a query with MiniLM, and shows what the memory came to.
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { SingleBar } from "cli-progress";
-import { Command } from "commander";
+import { Command, InvalidArgumentError } from "commander";
 import { formatBytes, inert } from "../../pkg-template/base/text.js";
+import { readFolder } from "./folder.js";
 import { runJob, sameBits, type Outcome } from "./job.js";
 import { MAX_TOKENS, similarity, splitRows } from "./minilm.js";
 import { fetchModel, MODEL } from "./model-files.js";
-import { QUERY, SENTENCES } from "./sentences.js";
+import { QUERY, requestsFor, SENTENCES } from "./sentences.js";
 
-const BATCH_SIZE = 4;
+const MIB = 2 ** 20;
+const DEFAULT_BUDGET_MIB = 16;
 const SHOWN_LENGTH = 80;
 
 /** npm runs scripts from the package's root, but paths are typed where the user is. */
@@ -44,21 +46,35 @@ function printRanking(query: string, sentences: string[], { results }: Outcome):
     console.log(`\nText past ${MAX_TOKENS} tokens is not read.`);
 }
 
-function printMemory(pooled: Outcome, stock: Outcome): void {
+function printMemory(runs: Record<string, Outcome>, requestCount: number, fileBytes: number): void {
   const row = (name: string, ...cells: string[]) =>
-    console.log(`  ${name.padEnd(16)}${cells.map((cell) => cell.padStart(16)).join("")}`);
-  const sizes = (run: Outcome) => [run.memoryBytes, run.peakResidentBytes].map(formatBytes);
-  const weights = formatBytes(pooled.weightBytes!);
-  console.log(`\nMemory for ${pooled.results.length} requests, with ${weights} of weights:\n`);
-  row("", "wasm memory", "peak resident");
-  row("jax-js alone", ...sizes(stock));
-  row("with tensorheap", ...sizes(pooled));
-  if (stock.failure) {
-    console.log(`\njax-js alone failed in request ${stock.results.length + 1}: ${stock.failure}`);
+    console.log(`  ${name.padEnd(24)}${cells.map((cell) => cell.padStart(15)).join("")}`);
+  const weights = formatBytes(fileBytes);
+  console.log(`\nLoading ${weights} of weights, and serving ${requestCount} requests:\n`);
+  row("", "wasm memory", "peak resident", "CPU time");
+  for (const [name, { memoryBytes, peakResidentBytes, cpuMs }] of Object.entries(runs)) {
+    const seconds = `${(cpuMs / 1000).toFixed(1)} s`;
+    row(name, formatBytes(memoryBytes), formatBytes(peakResidentBytes), seconds);
   }
 }
 
-async function rank(typed: string[], options: { query: string; file?: string; model?: string }) {
+function parseMebibytes(text: string): number {
+  if (/^[1-9]\d{0,3}$/.test(text) && Number(text) < 4096) return Number(text);
+  throw new InvalidArgumentError("Give a whole number from 1 to 4095.");
+}
+
+/** Room for the arrays of the largest request, and beside them for the weights of one kernel. */
+const budgetFor = ({ stats }: Outcome): number =>
+  Math.max(DEFAULT_BUDGET_MIB, 8 * Math.ceil((1.25 * stats!.peakLiveBytes) / MIB / 8 + 0.5));
+
+interface Options {
+  query: string;
+  file?: string;
+  model?: string;
+  maxMib?: number;
+}
+
+async function rank(typed: string[], options: Options) {
   const given =
     options.file === undefined ? typed : typed.concat(readLines(userPath(options.file)));
   const own = typed.length > 0 || options.file !== undefined;
@@ -67,23 +83,41 @@ async function rank(typed: string[], options: { query: string; file?: string; mo
   if (options.query.trim() === "") throw new Error("The query is empty");
   const modelFolder = options.model === undefined ? await fetchModel() : userPath(options.model);
 
-  const requests = [[options.query]];
-  for (let i = 0; i < sentences.length; i += BATCH_SIZE) {
-    requests.push(sentences.slice(i, i + BATCH_SIZE));
-  }
-  console.error(`Running ${MODEL} on tensorheap, and on jax-js's own allocator to compare`);
+  const requests = requestsFor(options.query, sentences);
+  const job = { modelFolder, requests };
+  console.error(`Running ${MODEL} three times, each in a process of its own`);
   const bar = new SingleBar({ format: "[{bar}] request {value} of {total}", linewrap: true });
-  bar.start(requests.length, 0);
-  const [pooled, stock] = await Promise.all([
-    runJob({ modelFolder, requests, allocator: "tensorheap" }, (count) => bar.update(count)),
-    runJob({ modelFolder, requests, allocator: "jax-js" }),
-  ]).finally(() => bar.stop());
-  if (pooled.failure) throw new Error(pooled.failure);
+  bar.start(3 * requests.length, 0);
+  async function runPooled(maxBytes?: number): Promise<Outcome> {
+    const outcome = await runJob({ ...job, allocator: "tensorheap", maxBytes }, () =>
+      bar.increment(),
+    );
+    if (outcome.failure) throw new Error(outcome.failure);
+    return outcome;
+  }
+  async function runAll() {
+    const pooled = await runPooled();
+    const budgetMib = options.maxMib ?? budgetFor(pooled);
+    const budgeted = await runPooled(budgetMib * MIB);
+    const stock = await runJob({ ...job, allocator: "jax-js" }, () => bar.increment());
+    return { stock, pooled, budgeted, budgetMib };
+  }
+  const { stock, pooled, budgeted, budgetMib } = await runAll().finally(() => bar.stop());
 
-  printMemory(pooled, stock);
   printRanking(options.query, sentences, pooled);
-  if (!sameBits(pooled, stock)) throw new Error("The two allocators gave different embeddings");
-  console.log("\nThe embeddings are bit-identical with and without the pool.");
+  const runs = {
+    "jax-js alone": stock,
+    "with tensorheap": pooled,
+    [`in a budget of ${budgetMib} MiB`]: budgeted,
+  };
+  printMemory(runs, requests.length, statSync((await readFolder(modelFolder)).onnxPath).size);
+  if (stock.failure) {
+    console.log(`\njax-js alone failed in request ${stock.results.length + 1}: ${stock.failure}`);
+  }
+  if (!sameBits(pooled, stock) || !sameBits(budgeted, pooled)) {
+    throw new Error("The runs gave different embeddings");
+  }
+  console.log("\nThe embeddings of all three are bit-identical.");
 }
 
 await new Command("npm start --")
@@ -92,6 +126,7 @@ await new Command("npm start --")
   .option("-q, --query <text>", "what to rank them against", QUERY)
   .option("-f, --file <path>", "a UTF-8 text file with one sentence a line")
   .option("-m, --model <dir>", "a local copy of the model, in place of the download")
+  .option("--max-mib <size>", "the budget (default: 16, or more for long text)", parseMebibytes)
   .action(rank)
   .parseAsync()
   .catch((error: Error) => {

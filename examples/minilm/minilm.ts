@@ -1,10 +1,10 @@
 // Sentence embeddings with all-MiniLM-L6-v2 on jax-js. It runs in Node, a page or a worker, and
 // knows nothing of tensorheap: the adapter goes underneath.
 import { Tokenizer } from "@huggingface/tokenizers";
-import { numpy as np } from "@jax-js/jax";
+import { jit, numpy as np } from "@jax-js/jax";
 import { ONNXModel } from "@jax-js/onnx";
 
-/** The contents of tokenizer.json, tokenizer_config.json and onnx/model.onnx. */
+/** The contents of tokenizer.json and tokenizer_config.json, and onnx/model.onnx, read or mapped. */
 export interface ModelFiles {
   tokenizer: object;
   tokenizerConfig: object;
@@ -17,10 +17,12 @@ export const MAX_TOKENS = 256;
 export class MiniLM {
   readonly #tokenizer: Tokenizer;
   readonly #model: ONNXModel;
+  readonly #run: ONNXModel["run"];
 
-  constructor(files: ModelFiles) {
+  constructor(files: ModelFiles, { compiled = false } = {}) {
     this.#tokenizer = new Tokenizer(files.tokenizer, files.tokenizerConfig);
     this.#model = new ONNXModel(files.onnx);
+    this.#run = compiled ? jit((inputs) => this.#model.run(inputs)) : this.#model.run;
   }
 
   /** Token ids, from [CLS] to [SEP]. */
@@ -38,7 +40,7 @@ export class MiniLM {
       return np.array(data, { shape: [rows.length, length], dtype: np.int32 });
     };
     const mask = padded(rows.map((row) => row.map(() => 1)));
-    const { last_hidden_state: states } = this.#model.run({
+    const { last_hidden_state: states } = this.#run({
       input_ids: padded(rows),
       attention_mask: mask.ref,
       token_type_ids: padded([]),
@@ -47,17 +49,6 @@ export class MiniLM {
     const sums = states.mul(mask.astype(np.float32).reshape([rows.length, length, 1])).sum(1);
     const norms = np.sqrt(np.square(sums.ref).sum(1, { keepdims: true }));
     return sums.div(norms);
-  }
-
-  /** One unit vector for each text. */
-  async embed(texts: string[]): Promise<Float32Array[]> {
-    const vectors = this.forward(texts.map((text) => this.tokenize(text)));
-    return splitRows((await vectors.data()) as Float32Array, texts.length);
-  }
-
-  /** Frees the weights. */
-  dispose(): void {
-    this.#model.dispose();
   }
 }
 

@@ -29,3 +29,14 @@ export const SENTENCES = [
   "The final went to extra time after a late equaliser, and then to penalties. The goalkeeper, " +
     "who had been on the bench all season, saved two of them and scored the last one herself.",
 ];
+
+const BATCH_SIZE = 4;
+
+/** The query alone, and then the sentences in batches. */
+export function requestsFor(query: string, sentences: string[]): string[][] {
+  const requests = [[query]];
+  for (let i = 0; i < sentences.length; i += BATCH_SIZE) {
+    requests.push(sentences.slice(i, i + BATCH_SIZE));
+  }
+  return requests;
+}

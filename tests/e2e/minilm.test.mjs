@@ -39,9 +39,10 @@ test("npm start ranks the user's sentences, with the same bits on less memory", 
 
   const mib = (pattern) =>
     new RegExp(pattern.replaceAll("#", " +([\\d.]+) MiB")).exec(stdout).slice(1).map(Number);
-  const [[weights], alone, pooled] = ["with# of weights", "alone##", "tensorheap##"].map(mib);
-  assert.ok(weights > 86 && pooled[0] < 1.05 * weights && pooled[0] < alone[0], stdout);
-  assert.ok(pooled[1] > pooled[0] && alone[1] > weights, stdout);
+  const rows = ["Loading# of weights", "alone##", "tensorheap##", "of 16 MiB##"];
+  const [[weights], alone, pooled, budgeted] = rows.map(mib);
+  assert.ok(budgeted[0] <= 16 && pooled[0] < 0.6 * weights && weights < alone[0], stdout);
+  assert.ok(budgeted[0] < budgeted[1] && budgeted[1] < alone[1] && pooled[1] < alone[1], stdout);
 });
 
 test("npm start names what is wrong with its input", () => {
@@ -50,6 +51,7 @@ test("npm start names what is wrong with its input", () => {
     [["--model", "nowhere"], /nowhere is not a copy of .*tokenizer\.json/],
     [["--file", "utf16.txt"], /utf16\.txt is not UTF-8/],
     [[" "], /no sentences/],
+    [["--max-mib", "0"], /whole number from 1/],
   ]) {
     const { status, stderr } = npm("start", ...args);
     assert.equal(status, 1);

@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { after, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { tsImport } from "tsx/esm/api";
 import { modelFolder } from "../support/toolchain.mjs";
 import { figuresOf, inEachBrowser, isOnScreen, PHONE, scrollsSideways } from "../support/www.mjs";
@@ -23,6 +24,10 @@ const ANSWERS = {
   whole: (response, bytes) => response.end(bytes),
   busy: (response) => response.writeHead(503).end(),
   stalled: (response, bytes) => response.write(bytes.subarray(0, 2 ** 20)),
+  held(response, bytes, hub) {
+    response.write(bytes.subarray(0, 2 ** 22));
+    hub.once("go on", () => response.end(bytes.subarray(2 ** 22)));
+  },
   short: (response, bytes) =>
     response.setHeader("Cache-Control", "max-age=3600").end(bytes.subarray(0, 2 ** 20)),
   altered: (response, bytes) => response.end(Buffer.from(bytes).fill(1, 5000, 5004)),
@@ -30,15 +35,21 @@ const ANSWERS = {
 
 /** Like the real hub, it redirects each request to a signed address that is new each time. */
 async function serveHub(folder) {
-  const hub = Object.assign(new EventEmitter(), { answer: "whole", requestCount: 0 });
+  const hub = Object.assign(new EventEmitter(), { answer: "whole", requestCount: 0, sentCount: 0 });
   const server = createServer((request, response) => {
-    response.setHeader("Access-Control-Allow-Origin", "*");
+    for (const name of ["Allow-Origin", "Allow-Headers", "Expose-Headers"]) {
+      response.setHeader(`Access-Control-${name}`, "*");
+    }
+    if (request.method === "OPTIONS") return response.end();
     const [path, signature] = request.url.split("?");
     if (!signature) {
       return response.writeHead(302, { Location: `${path}?${++hub.requestCount}` }).end();
     }
     const answer = path.endsWith(".onnx") ? hub.answer : "whole";
-    ANSWERS[answer](response, readFileSync(join(folder, path)));
+    response.setHeader("ETag", `"${answer === "held" ? "whole" : answer}"`);
+    if (request.headers["if-none-match"] === '"whole"') return response.writeHead(304).end();
+    hub.sentCount += 1;
+    ANSWERS[answer](response, readFileSync(join(folder, path)), hub);
     hub.emit(answer);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -81,39 +92,37 @@ inEachBrowser("the demo", (visit, browser) => {
     const page = await visit(t, `${site.url}demo.html`);
     hub.answer = "busy";
     await search(page);
-    assert.match(await textOf(page, "#error"), /could not download .*model\.onnx.* 503/);
-    hub.answer = "short";
-    await search(page);
-    assert.match(await textOf(page, "#error"), /model\.onnx: it is damaged.*1,048,576 of 90,/);
-    hub.answer = "altered";
-    await page.reload();
-    await search(page);
-    assert.match(await textOf(page, "#error"), /model\.onnx: it is damaged.*SHA-256/);
-
+    assert.match(await textOf(page, "#error"), /model\.onnx.* 503/);
+    for (const answer of ["short", "altered"]) {
+      hub.answer = answer;
+      await search(page);
+      assert.match(await textOf(page, "#error"), /model\.onnx.*integrity check/);
+    }
     hub.answer = "stalled";
-    await page.click("#retry");
+    await page.focus("#retry");
+    await page.keyboard.press("Enter");
+    assert.equal(await page.evaluate(() => document.activeElement.id), "submit");
     await finished(page);
     assert.match(await textOf(page, "#error"), /download has stalled/);
-    await Promise.all([once(hub, "stalled"), page.click("#retry")]);
-    await statusSays(page, " of 86.2 MiB");
+
+    // A new search takes over the download, also while that is silent.
+    hub.answer = "held";
+    await Promise.all([once(hub, "held"), page.click("#retry")]);
+    await statusSays(page, " of 86.9 MiB");
+    const { sentCount } = hub;
+    await submit(page, QUERY, SENTENCES);
+    await setTimeout(3000);
+    assert.match(await textOf(page, "#status"), / of 86\.9 MiB/);
     hub.answer = "whole";
-    await search(page);
+    hub.emit("go on");
+    await finished(page);
     assert.equal(await textOf(page, "#error"), "");
     assert.equal((await matches(page))[0], SENTENCES[1]);
 
-    // Of the stored files, only one that has gone bad is fetched again.
-    await page.evaluate(async () => {
-      const store = await caches.open((await caches.keys())[0]);
-      await store.put(
-        (await store.keys()).find(({ url }) => url.includes("/da0e")),
-        new Response("{}"),
-      );
-    });
-    const { requestCount } = hub;
     await page.reload();
     await search(page, QUERY, SENTENCES.slice(1, 2));
     assert.deepEqual(await matches(page), [SENTENCES[1]]);
-    assert.equal(hub.requestCount, requestCount + 1);
+    assert.equal(hub.sentCount, sentCount);
   });
 
   test("on a phone", async (t) => {
@@ -129,10 +138,10 @@ inEachBrowser("the demo", (visit, browser) => {
       assert.notEqual(await map(), emptyMap);
       assert.equal(await scrollsSideways(page), false);
 
-      const [pooled, alone, weights] = Object.values(await figuresOf(page)).map(parseFloat);
+      const [pooled, alone, weights, held] = Object.values(await figuresOf(page)).map(parseFloat);
       assert.equal(alone.toFixed(1), (jaxAlone.memoryBytes / 2 ** 20).toFixed(1));
       assert.equal(Math.round(weights), 86);
-      assert.ok(weights < pooled && pooled < alone, `${weights}, ${pooled}, ${alone}`);
+      assert.ok(held <= pooled && pooled < 0.6 * weights, `${held}, ${pooled}, ${weights}`);
     });
 
     await t.test("it marks what the model cannot read", async () => {
@@ -194,6 +203,30 @@ inEachBrowser("the demo", (visit, browser) => {
       assert.ok(runs < many.length, `${runs} runs`);
     });
   });
+
+  // The page's own timer sees to this, in any browser.
+  if (browser === "chromium") {
+    test("a worker whose script never comes is named, and can be tried again", async (t) => {
+      let answers = false;
+      const host = createServer(async ({ url }, response) => {
+        if (url.includes("/worker-") && !answers) return;
+        const answer = await fetch(new URL(url, site.url));
+        response.writeHead(answer.status, { "Content-Type": answer.headers.get("Content-Type") });
+        response.end(Buffer.from(await answer.arrayBuffer()));
+      });
+      await once(host.listen(0, "127.0.0.1"), "listening");
+      const url = Object.assign(new URL("demo.html", site.url), { port: host.address().port });
+      const page = await visit(t, url).finally(() =>
+        t.after(() => host.close().closeAllConnections()),
+      );
+      await search(page, QUERY, SENTENCES.slice(1));
+      assert.match(await textOf(page, "#error"), /worker has not started/);
+      answers = true;
+      await page.click("#retry");
+      await finished(page);
+      assert.equal((await matches(page))[0], SENTENCES[1]);
+    });
+  }
 
   // What differs there is how Vite serves jax-js to a worker, which no browser changes.
   if (browser === "chromium") {

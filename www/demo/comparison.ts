@@ -22,7 +22,6 @@ export class Comparison {
   /** By jax-js's number for the buffer. */
   readonly #buffers = new Map<number, Block & { refCount: number }>();
   #weightBytes = 0;
-  #weightAddresses = new Set<number>();
 
   /** Must come before jax-js's first array. `onKernel` is called while a request's tensors are live. */
   constructor(pool: Pool, onKernel: () => void) {
@@ -54,9 +53,10 @@ export class Comparison {
 
   /** Counts all that is live now as the model's weights. */
   markWeights(): void {
-    for (const buffer of this.#buffers.values()) buffer.weights = true;
-    this.#weightAddresses = new Set(this.#poolBlocks().map(({ address }) => address));
-    this.#weightBytes = this.#pool.stats().liveBytes;
+    for (const buffer of this.#buffers.values()) {
+      buffer.weights = true;
+      this.#weightBytes += buffer.bytes;
+    }
   }
 
   usage(): Usage {
@@ -66,17 +66,16 @@ export class Comparison {
       own: { sizeBytes: this.#ownMemory.buffer.byteLength, blocks: ownBlocks },
       ownFailed: this.#ownFailed,
       weightBytes: this.#weightBytes,
-      peakLiveBytes: this.#pool.stats().peakLiveBytes,
+      mappedBytes: this.#pool.stats().mappedBytes,
     };
   }
 
   #poolBlocks(): Block[] {
-    const live = this.#pool.snapshot().blocks.filter(({ state }) => state === "live");
-    return live.map(({ address, size }) => ({
-      address,
-      bytes: size,
-      weights: this.#weightAddresses.has(address),
-    }));
+    const { blocks } = this.#pool.snapshot();
+    // Each request has a session, so the root's blocks are the model's.
+    return blocks
+      .filter(({ state }) => state === "live" || state === "mapped")
+      .map(({ address, size, session }) => ({ address, bytes: size, weights: session === 0 }));
   }
 
   #ownMalloc(bytes: number): number {

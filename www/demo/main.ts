@@ -10,12 +10,12 @@ const MOST_SENTENCES = 200;
 const form = byId("search", HTMLFormElement);
 const query = byId("query", HTMLInputElement);
 const sentences = byId("sentences", HTMLTextAreaElement);
+const retry = byId("retry", HTMLButtonElement);
 const progress = byId("progress", HTMLProgressElement);
 const matchList = byId("matches", HTMLOListElement);
 
 const searcher = new Searcher(onReport);
 let sentenceCount = 0;
-let storageNote = "";
 
 /** A share of `undefined` is work of unknown length. */
 function showProgress(text: string, share?: number): void {
@@ -42,6 +42,8 @@ function showMatches(matches: Match[]): void {
 
 /** Takes away all that the last search showed. */
 function clear(): void {
+  // A hidden button would drop the keyboard's focus.
+  if (document.activeElement === retry) byId("submit", HTMLButtonElement).focus();
   showMatches([]);
   matchList.scrollTop = 0;
   showMessage(byId("warning", HTMLElement), undefined);
@@ -59,13 +61,15 @@ function fail(message: string, { canRetry }: { canRetry: boolean }): void {
   clear();
   finish("");
   byId("failure", HTMLElement).hidden = false;
-  byId("retry", HTMLElement).hidden = !canRetry;
+  retry.hidden = !canRetry;
   showMessage(byId("error", HTMLElement), message);
   revealOutcome();
 }
 
 function onReport(report: Report): void {
   switch (report.type) {
+    case "started":
+      return;
     case "download": {
       const { receivedBytes, totalBytes } = report;
       const text = `Downloading the model: ${formatBytes(receivedBytes)} of ${formatBytes(totalBytes)}`;
@@ -73,11 +77,6 @@ function onReport(report: Report): void {
     }
     case "loading":
       return showProgress("Loading the model…");
-    case "loaded":
-      storageNote = report.kept
-        ? ""
-        : " This browser could not keep the model for your next visit.";
-      return;
     case "usage":
       return showUsage(report.usage);
     case "matches": {
@@ -92,7 +91,7 @@ function onReport(report: Report): void {
       const runs = plural(report.requestCount, "time");
       const markedCount = matchList.querySelectorAll(".badge").length;
       const marked = markedCount > 0 ? ` Not read in full: ${plural(markedCount, "line")}.` : "";
-      return finish(`Best match first. The model has run ${runs}.${marked}${storageNote}`);
+      return finish(`Best match first. The model has run ${runs}.${marked}`);
     }
     case "refused":
       return fail(report.message, { canRetry: false });
@@ -114,7 +113,9 @@ form.addEventListener("submit", (event) => {
   }
   clear();
   form.ariaBusy = "true";
-  showProgress("Starting…");
+  // A download that is under way goes on, and its next report may be a while.
+  if (searcher.download) onReport(searcher.download);
+  else showProgress("Starting…");
   revealOutcome();
   searcher.search(question, [...lines]);
 });

@@ -28,7 +28,7 @@ export function showUsage(usage?: Usage): void {
       note: usage?.ownFailed ? "wasm memory, and then it ran out" : ratio(usage?.own.sizeBytes),
     },
     { name: "Weights", value: size(usage?.weightBytes), note: "the model itself" },
-    { name: "Peak live", value: size(usage?.peakLiveBytes), note: "weights and tensors in use" },
+    { name: "Weights held", value: size(usage?.mappedBytes), note: "the rest stay in the file" },
   ]);
   if (!usage) return;
   const largest = Math.max(usage.pool.sizeBytes, usage.own.sizeBytes);

@@ -16,7 +16,7 @@ export interface Match {
 export interface Block {
   address: number;
   bytes: number;
-  /** Rented while the model loaded, and not by a request. */
+  /** The model's, and not a request's. */
   weights: boolean;
 }
 
@@ -32,14 +32,15 @@ export interface Usage {
   /** jax-js's allocator has reached 4 GiB, and would have thrown. */
   ownFailed: boolean;
   weightBytes: number;
-  peakLiveBytes: number;
+  /** Those of the weights that are in the pool. The others are only in the file. */
+  mappedBytes: number;
 }
 
 /** What the worker tells the page. A search that is not replaced ends with `done` or `refused`. */
 export type Report =
+  | { type: "started" }
   | { type: "download"; receivedBytes: number; totalBytes: number }
   | { type: "loading" }
-  | { type: "loaded"; kept: boolean }
   | { type: "usage"; usage: Usage }
   | { type: "matches"; id: number; matches: Match[]; queryCaveat: string | undefined }
   | { type: "done"; id: number; requestCount: number }

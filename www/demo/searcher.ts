@@ -1,17 +1,22 @@
 import type { Report, Search } from "./messages.js";
 
-/** A download that brings nothing for this long has failed. */
+/** A worker or a download that brings nothing for this long has failed. */
 const STALL_SECONDS = 15;
-/** A visitor who searches again has waited already, so this much silence restarts it. */
-const RESTART_SECONDS = 2;
 
-/** Runs searches in a worker. A new search replaces the last, whose reports are then dropped. */
+/**
+ * Runs searches in a worker. A new search replaces the last, whose reports are then dropped,
+ * and takes over its download.
+ */
 export class Searcher {
+  /** The last report, while a download is under way. */
+  download: Report | undefined;
   readonly #onReport: (report: Report) => void;
   #worker: Worker | undefined;
   #search: Search | undefined;
   #searchCount = 0;
-  /** Set while a download is under way. */
+  /** A worker's script shows no progress, so each try waits longer, for a slow connection's sake. */
+  #startSeconds = STALL_SECONDS;
+  /** Set while the worker starts, and while a download is under way. */
   #stallTimer: ReturnType<typeof setTimeout> | undefined;
 
   constructor(onReport: (report: Report) => void) {
@@ -21,11 +26,6 @@ export class Searcher {
   search(query: string, sentences: string[]): void {
     this.#search = { id: ++this.#searchCount, query, sentences };
     (this.#worker ??= this.#startWorker()).postMessage(this.#search);
-    if (this.#stallTimer === undefined) return;
-    this.#afterSilence(RESTART_SECONDS, () => {
-      this.#endWorker();
-      if (this.#search) this.search(query, sentences);
-    });
   }
 
   /** A download goes on, for the next search. */
@@ -40,6 +40,11 @@ export class Searcher {
     worker.addEventListener("error", ({ message }) =>
       this.#receive({ type: "error", message: message || "the worker did not start" }),
     );
+    this.#failAfter(this.#startSeconds, () => {
+      const message = `the worker has not started after ${this.#startSeconds} seconds`;
+      this.#startSeconds *= 2;
+      return message;
+    });
     return worker;
   }
 
@@ -51,9 +56,10 @@ export class Searcher {
 
   #receive(report: Report): void {
     this.#stopTimer();
-    if (report.type === "download") {
+    this.download = report.type === "download" ? report : undefined;
+    if (this.download) {
       const message = `the download has stalled, with nothing received for ${STALL_SECONDS} seconds`;
-      this.#afterSilence(STALL_SECONDS, () => this.#receive({ type: "error", message }));
+      this.#failAfter(STALL_SECONDS, () => message);
     }
     // A worker that failed may hold half a model, so the next search starts afresh.
     if (report.type === "error") this.#endWorker();
@@ -62,9 +68,10 @@ export class Searcher {
     }
   }
 
-  #afterSilence(seconds: number, action: () => void): void {
-    this.#stopTimer();
-    this.#stallTimer = setTimeout(action, seconds * 1000);
+  /** Unless the worker reports first. */
+  #failAfter(seconds: number, why: () => string): void {
+    const fail = () => this.#receive({ type: "error", message: why() });
+    this.#stallTimer = setTimeout(fail, seconds * 1000);
   }
 
   #stopTimer(): void {

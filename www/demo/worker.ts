@@ -23,18 +23,16 @@ const usage = (): Report => ({ type: "usage", usage: comparison.usage() });
 const comparison: Comparison = new Comparison(getPool(), () => reportAtTimes(usage));
 
 async function loadModel(): Promise<MiniLM> {
-  const { kept, ...files } = await fetchModel({
-    downloading(receivedBytes, totalBytes) {
-      const message: Report = { type: "download", receivedBytes, totalBytes };
-      // The page starts to watch for a stall at the first report, so that one is never left out.
-      if (receivedBytes === 0) report(message);
-      else reportAtTimes(() => message);
-    },
-    checking: () => report({ type: "loading" }),
+  const files = await fetchModel((receivedBytes, totalBytes) => {
+    const message: Report = { type: "download", receivedBytes, totalBytes };
+    // The page watches for a stall from the first report to the last, so those are never left out.
+    if (receivedBytes === totalBytes) report({ type: "loading" });
+    else if (receivedBytes === 0) report(message);
+    else reportAtTimes(() => message);
   });
+  report({ type: "loading" });
   const model = new MiniLM(files);
   comparison.markWeights();
-  report({ type: "loaded", kept });
   return model;
 }
 
@@ -86,3 +84,4 @@ addEventListener("message", ({ data: search }: MessageEvent<Search | undefined>)
     .then(() => run(search))
     .catch((error) => report({ type: "error", message: messageOf(error) }));
 });
+report({ type: "started" });

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { buildKernels } from "../examples/shared/cargo.js";
 import { tensorheapJax } from "../pkg-template/adapters/jax-js/plugin.js";
+import { toText } from "../pkg-template/bridge/wasm/ascii.js";
 import { BUILT } from "../scripts/build/layout.js";
 import { defineConfig, type Plugin } from "vite";
 import { siteHeader } from "./site/header.js";
@@ -21,7 +22,8 @@ function builtWasm(): Plugin {
     resolveId: (id) => (BUILT[id]?.endsWith(".wasm") ? id.replace("#", inlined) : BUILT[id]),
     load(id) {
       if (!id.startsWith(inlined)) return;
-      return `export default "${readFileSync(BUILT[id.replace(inlined, "#")], "base64")}";`;
+      const text = toText(readFileSync(BUILT[id.replace(inlined, "#")]));
+      return `export default ${JSON.stringify(text)};`;
     },
   };
 }
@@ -86,7 +88,7 @@ export default defineConfig(({ mode }) => {
       chunkSizeWarningLimit: 1000,
       // `tensorheap view` serves one flat folder.
       assetsDir: viewerOnly ? "" : "assets",
-      rolldownOptions: { input: pages.map(at) },
+      rolldownOptions: { input: pages.map(at), checks: { bundlerTimings: false } },
     },
   };
 });

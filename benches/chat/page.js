@@ -31,7 +31,10 @@ const loaded = [];
 
 async function open(way, model, budget) {
   const [task, name, dtype] = model;
-  const one = await (way === "stock" ? pipeline(task, name, { dtype }) : load(model, budget));
+  const progress_callback = () => {};
+  const one = await (way === "stock"
+    ? pipeline(task, name, { dtype, progress_callback })
+    : load(model, budget, { progress_callback }));
   if (leanStats(one).applied === (way === "stock")) throw new Error(leanStats(one).reason);
   loaded.push(one);
   return one;

@@ -3,7 +3,9 @@
  * holds whole responses by URL and never asks whether they have changed, so our own cache's rules
  * do not apply.
  */
-import { readFailed } from "./source.js";
+import { streamFeed } from "./data.js";
+import { CHUNK_BYTES } from "./file.js";
+import { readFailed, Source } from "./source.js";
 
 /** The part of the Cache API that such a cache has. */
 export interface ForeignCache {
@@ -52,35 +54,38 @@ async function request({ name, urls, signal, fetch }: Wanted): Promise<[string, 
   throw readFailed(name, why);
 }
 
-/** Gives `consume` the response, and reports its progress. Undefined if `consume` fails. */
+/**
+ * Gives `consume` the response, and reports its progress. Undefined if `consume` fails. The browser
+ * copies a body's chunk before it asks for the next, so for its own readers one buffer serves all:
+ * it is slow to collect a buffer for each.
+ */
 async function receive<T>(
   { name, signal, report }: Wanted,
   { body, headers }: Response,
   consume: (response: Response) => Promise<T>,
+  isBrowsers = true,
 ): Promise<T | undefined> {
-  const reader = (body ?? new Blob().stream()).getReader();
-  let loadedBytes = 0;
+  const source = new Source(name, streamFeed(body ?? new Blob().stream()), signal);
+  const onRead = () => report(source.positionBytes, Number(headers.get("content-length")));
+  const reused = isBrowsers ? new Uint8Array(CHUNK_BYTES) : undefined;
   // Browsers replace a body's error with one of their own.
   let failure: { error: unknown } | undefined;
-  const counted = new ReadableStream({
-    async pull(controller) {
-      try {
-        const { done, value } = await reader.read().catch((cause: unknown) => {
-          throw readFailed(name, cause);
-        });
-        signal.throwIfAborted();
-        if (done) return controller.close();
-        loadedBytes += value.length;
-        report(loadedBytes, Number(headers.get("content-length")));
-        controller.enqueue(value);
-      } catch (error) {
-        failure = { error };
-        throw error;
-      }
-    },
-  });
+  let hasEnded = false;
+  const pull = async (controller: ReadableStreamDefaultController) => {
+    try {
+      const chunk = reused ?? new Uint8Array(CHUNK_BYTES);
+      const count = await source.read(chunk.length, () => chunk, onRead);
+      if (count > 0) controller.enqueue(chunk.subarray(0, count));
+      if (count < chunk.length) controller.close();
+    } catch (error) {
+      if (!hasEnded) failure = { error };
+      throw error;
+    }
+  };
+  const cancel = () => void (hasEnded = true);
+  const counted = new ReadableStream({ pull, cancel }, { highWaterMark: 0 });
   const result = await orNothing(() => consume(new Response(counted, { headers })));
-  reader.cancel().catch(() => {});
+  source.close();
   if (failure) throw failure.error;
   return result;
 }
@@ -92,7 +97,8 @@ export async function downloadInto(
 ): Promise<{ blob: Blob; key?: string }> {
   if (cache) {
     const [key, response] = await request(wanted);
-    await receive(wanted, response, (counted) => cache.put(key, counted));
+    const isBrowsers = typeof Cache === "function" && cache instanceof Cache;
+    await receive(wanted, response, (counted) => cache.put(key, counted), isBrowsers);
     const blob = await lookUp(cache, key);
     const headers = new Headers(response.headers);
     if (blob && headers.get("content-length") === String(blob.size)) return { blob, key };

@@ -14,6 +14,6 @@ for (const browser of ALL_ENGINES) {
   test(title, { skip: browserMissing(browser) }, async () => {
     const report = await runInPage("/tests/onnxruntime/workers.page.js", { browser, folder });
     const [stock] = report.outputs;
-    assert.deepEqual(report, { outputs: Array(4).fill(stock), wasFirstLent: false, wasLent: true });
+    assert.deepEqual(report, { outputs: Array(4).fill(stock), compilations: [1, 0] });
   });
 }

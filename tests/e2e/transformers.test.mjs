@@ -81,6 +81,7 @@ const CHECKS = {
     "what is cached is not downloaded again, with or without lean",
     (downloads) => assert.deepEqual(downloads, []),
   ],
+  largeFile: ["a file of many chunks is cached unchanged", allAlike],
   damage: [
     "a damaged file leaves the cache, and a sound one stays",
     ({ cut, bits, badOption, missing, kept }) => {
@@ -150,7 +151,7 @@ const CHECKS = {
 };
 
 /** Those that depend on the engine's workers and storage. */
-const FEW = ["untouched", "externalData", "sharedCache", "streaming", "outOfMemory"];
+const FEW = ["untouched", "externalData", "sharedCache", "largeFile", "streaming", "outOfMemory"];
 
 for (const [browser, where, names] of [
   ["chromium", "page", Object.keys(CHECKS)],

@@ -7,15 +7,16 @@ const URL = "/models/external.onnx";
 const open = () => openModel(URL, { ortUrl: "/tests/onnxruntime/spying-ort.js" });
 
 export default async function run() {
-  let wasLent = false;
-  const channel = new BroadcastChannel("lent");
-  channel.onmessage = () => (wasLent = true);
+  let compilations = 0;
+  const channel = new BroadcastChannel("compiling");
+  channel.onmessage = () => compilations++;
   const first = await open();
-  const wasFirstLent = wasLent;
+  const byFirst = compilations;
   let second;
   // On a busy machine, a borrower may tire of waiting.
-  for (let tries = 0; tries < 4 && !wasLent; tries++) {
+  for (let tries = 0; tries < 4 && compilations > 0; tries++) {
     await second?.release();
+    compilations = 0;
     second = await open();
   }
   const outputs = [
@@ -26,5 +27,5 @@ export default async function run() {
     await outputsOf(second),
   ];
   channel.close();
-  return { outputs, wasFirstLent, wasLent };
+  return { outputs, compilations: [byFirst, compilations] };
 }

@@ -87,6 +87,13 @@ export default {
     return downloads.slice(before);
   },
 
+  async largeFile() {
+    await using(leanModel.from_pretrained("made/large", FP32), () => {});
+    const url = "/hub/made/large@main/onnx/model.onnx";
+    const digest = async (response) => digestOf({ dims: [], data: await response.arrayBuffer() });
+    return [await digest(await caches.match(url)), await digest(await fetch(url))];
+  },
+
   async damage() {
     const cut = await failureOf(runSample(leanModel, "cut"));
     const cache = await caches.open(env.cacheKey);

@@ -140,6 +140,14 @@ const REPOSITORIES = {
     "onnx/model.onnx": DECODER,
   },
   "made/raw": custom(SAMPLES.raw),
+  "made/large": custom(
+    model({
+      input: [value("x")],
+      output: [value("y")],
+      initializer: [weight("w", [128, 2 ** 14], 1)],
+      node: [node("MatMul", ["x", "w"], "y")],
+    }),
+  ),
   "made/cut": custom(SAMPLES.raw.subarray(0, 70_000)),
   "made/escaping": custom(withExternal("../../raw@main/onnx/model.onnx")),
   "made/external": {

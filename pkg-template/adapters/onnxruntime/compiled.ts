@@ -2,6 +2,7 @@
  * Workers lend each other ORT's compiled code, which only V8 would share by itself. It goes from
  * worker to worker, since a page that had once held it would keep it until its next collection.
  */
+import { openData } from "../../io/data.js";
 
 /** The page's two messages, each with one end of a channel. */
 export type Loan = { readonly lendTo: MessagePort } | { readonly borrowFrom: MessagePort };
@@ -22,22 +23,32 @@ function borrow(port: MessagePort): Promise<Compiled | undefined> {
   }).finally(() => port.close());
 }
 
+/** Room for any build of ORT. What is not written to does not become resident. */
+const MAX_CODE_BYTES = 2 ** 26;
+
+/** Chromium keeps two more copies of a module that it compiles from a stream, and one of a response's buffer. */
+async function compile(response: Response): Promise<WebAssembly.Module> {
+  const [source, bytes] = [openData(response, undefined), new Uint8Array(MAX_CODE_BYTES)];
+  try {
+    const count = await source.read(bytes.length, () => bytes);
+    return await WebAssembly.compile(bytes.subarray(0, count));
+  } finally {
+    source.close();
+    (bytes.buffer as { transfer?(bytes: number): unknown }).transfer?.(0);
+  }
+}
+
 /** Replaces a global, so it is only for a worker of our own. Returns the handler of loans. */
 export function shareCompiledCode(): (loan: Loan) => void {
-  const { instantiateStreaming } = WebAssembly;
   let borrowed: Promise<Compiled | undefined> | undefined;
   const own = new Promise<Compiled>((resolve) => {
     WebAssembly.instantiateStreaming = async (source, imports) => {
       const [response, lent] = await Promise.all([source, borrowed]);
       const { url } = response;
-      if (lent?.url !== url) {
-        const made = await instantiateStreaming(response, imports);
-        resolve({ url, module: made.module });
-        return made;
-      }
-      void response.body?.cancel();
-      resolve(lent);
-      return { module: lent.module, instance: await WebAssembly.instantiate(lent.module, imports) };
+      if (lent?.url === url) void response.body?.cancel();
+      const module = lent?.url === url ? lent.module : await compile(response);
+      resolve({ url, module });
+      return { module, instance: await WebAssembly.instantiate(module, imports) };
     };
   });
   return (loan) => {

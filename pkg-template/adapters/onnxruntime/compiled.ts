@@ -2,6 +2,7 @@
  * Workers lend each other ORT's compiled code, which only V8 would share by itself. It goes from
  * worker to worker, since a page that had once held it would keep it until its next collection.
  */
+import { discard } from "../../base/discard.js";
 import { openData } from "../../io/data.js";
 
 /** The page's two messages, each with one end of a channel. */
@@ -34,7 +35,7 @@ async function compile(response: Response): Promise<WebAssembly.Module> {
     return await WebAssembly.compile(bytes.subarray(0, count));
   } finally {
     source.close();
-    (bytes.buffer as { transfer?(bytes: number): unknown }).transfer?.(0);
+    discard(bytes);
   }
 }
 

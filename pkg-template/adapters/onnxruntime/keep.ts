@@ -1,9 +1,10 @@
 /** The outputs that a worker keeps for its app. They lie beside ORT's wasm memory, not in it. */
+import { discard } from "../../base/discard.js";
 import type { KeptOutput, Rescued } from "./protocol.js";
 import { pack } from "./tensors.js";
 import type { ModelTensor } from "./types.js";
 
-type Bytes = { byteLength?: number; buffer?: { transfer?(bytes: number): unknown } };
+const bytesIn = ({ data }: ModelTensor): number => (Array.isArray(data) ? 0 : data.byteLength);
 
 export class Keep {
   sizeBytes = 0;
@@ -14,7 +15,7 @@ export class Keep {
   add(name: string, tensor: ModelTensor, id = this.#lastId + 1): KeptOutput {
     this.#lastId = Math.max(this.#lastId, id);
     this.#tensors.set(id, tensor);
-    this.sizeBytes += (tensor.data as Bytes).byteLength ?? 0;
+    this.sizeBytes += bytesIn(tensor);
     return { name, id, type: tensor.type, dims: tensor.dims };
   }
 
@@ -23,11 +24,10 @@ export class Keep {
   }
 
   free(id: number): void {
-    const { byteLength = 0, buffer } = this.get(id).data as Bytes;
+    const tensor = this.get(id);
     this.#tensors.delete(id);
-    this.sizeBytes -= byteLength;
-    // Left to the collector, a decoder's keys and values pile up for many steps.
-    buffer?.transfer?.(0);
+    this.sizeBytes -= bytesIn(tensor);
+    discard(tensor.data);
   }
 
   /** All of them, for the worker that replaces this one. */

@@ -1,4 +1,5 @@
 /** Runs a model's stages one after another. What passes between them lies outside ORT's memory. */
+import { discard } from "../../base/discard.js";
 import type { Stage } from "../../models/onnx/plans.js";
 import { fileOf, readInto } from "../../models/onnx/ranges.js";
 import { create, type Context } from "./create.js";
@@ -45,8 +46,9 @@ export class Stages {
       const outputs = await this.#runStage(stage, pick(stage.inputs));
       for (const [name, output] of Object.entries(outputs)) values.set(name, output);
       for (const name of stage.inputs) {
-        if (this.#lastReaders.get(name) === stage && !outputNames.includes(name))
-          values.delete(name);
+        if (this.#lastReaders.get(name) !== stage || outputNames.includes(name)) continue;
+        if (!Object.hasOwn(feeds, name)) discard(values.get(name)!.data);
+        values.delete(name);
       }
     }
     return pick(outputNames);

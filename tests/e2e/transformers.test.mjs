@@ -101,6 +101,11 @@ const CHECKS = {
   ],
   progress: ["progress_callback gets the real sizes", (visits) => visits.forEach(checkEvents)],
   abort: ["signal cancels a load", (reasons) => assert.deepEqual(reasons, ["enough", "enough"])],
+  otherOrt: ["an ORT that reads its external data in another way gets it whole", allAlike],
+  pageBuild: [
+    "plain loads after lean ones get the build that WebGPU needs",
+    (paths) => assert.match(paths.join(), /^[^,]*asyncify\.wasm$/),
+  ],
   noWorker: [
     "a worker that cannot find ORT is reported, and fails a load with a budget",
     ({ stats, budget }) => {
@@ -119,9 +124,10 @@ const CHECKS = {
   kept: [
     "keys and values stay in the worker, and are freed even if a callback throws",
     ({ during, failure, after }) => {
-      const tokenBytes = 2 * 32 * 4;
-      assert.deepEqual(during.slice(0, 2), [100 * tokenBytes, 101 * tokenBytes]);
-      assert.deepEqual([during.at(-1), failure, after], [105 * tokenBytes, "Error: mine", 0]);
+      // The callback comes between a step and the release of the step before.
+      const tokens = during.map((bytes) => bytes / (2 * 32 * 4));
+      assert.deepEqual(tokens, [100, 100 + 101, 101 + 102, 102 + 103, 103 + 104, 104 + 105]);
+      assert.deepEqual([failure, after], ["Error: mine", 0]);
     },
   ],
   callersCache: ["the caller's cache and outputs are plain tensors", allAlike],

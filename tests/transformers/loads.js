@@ -9,6 +9,16 @@ const { digestOf, downloads, embed, FP32, leanExtractor, plainExtractor } = tool
 const { runSample, sampleFeeds, using, withEnv, workers } = tools;
 const leanModel = lean(env, AutoModel);
 
+const cachedWasm = async () =>
+  (await keptIn(env.cacheKey)).filter((path) => path.endsWith(".wasm"));
+
+async function withWasmAt(url, job) {
+  const { wasm } = env.backends.onnx;
+  const { wasmPaths } = wasm;
+  wasm.wasmPaths = { ...wasmPaths, wasm: url };
+  return job().finally(() => (wasm.wasmPaths = wasmPaths));
+}
+
 export default {
   /** First, while the page's own ORT is untouched. */
   async untouched() {
@@ -19,7 +29,7 @@ export default {
       settings() === before && Object.keys(shallow).every((key) => env[key] === shallow[key]);
     const progress_callback = () => (isSameMeanwhile &&= isSame());
     await embed(leanExtractor("made/encoder", { progress_callback }));
-    const pageWasm = (await keptIn(env.cacheKey)).filter((path) => path.endsWith(".wasm"));
+    const pageWasm = await cachedWasm();
     return { isSameMeanwhile, isSame: isSame() && Promise.all === all, pageWasm };
   },
 
@@ -130,14 +140,17 @@ export default {
     return [await loading.catch(String), await later().catch(String)];
   },
 
-  /** The page serves ORT's wasm under a name of its own, and nothing beside it. */
-  async noWorker() {
-    const { wasm } = env.backends.onnx;
-    const { wasmPaths } = wasm;
-    wasm.wasmPaths = { ...wasmPaths, wasm: "/assets/ort-1a2b3c.wasm" };
-    const stats = await using(leanExtractor("made/encoder"), leanStats);
-    const budget = await failureOf(leanExtractor("made/encoder", {}, { maxBytes: 2 ** 26 }));
-    wasm.wasmPaths = wasmPaths;
-    return { stats, budget };
+  async otherOrt() {
+    const load = () => embed(leanExtractor("made/encoder", {}, { maxBytes: 2 ** 26 }));
+    return [await withWasmAt("/tests/transformers/other-ort/any.wasm", load), await load()];
   },
+
+  pageBuild: cachedWasm,
+
+  /** The page serves ORT's wasm under a name of its own, and nothing beside it. */
+  noWorker: () =>
+    withWasmAt("/assets/ort-1a2b3c.wasm", async () => ({
+      stats: await using(leanExtractor("made/encoder"), leanStats),
+      budget: await failureOf(leanExtractor("made/encoder", {}, { maxBytes: 2 ** 26 })),
+    })),
 };

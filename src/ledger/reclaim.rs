@@ -3,7 +3,7 @@
 use super::{Ledger, mapped::SPARE_NODES};
 use crate::{
     Memory,
-    blocks::{Id, Need, NoRoom, Reach},
+    blocks::{Id, MAX_GRANULES, Need, NoRoom, Reach},
 };
 
 impl<M: Memory> Ledger<M> {
@@ -56,7 +56,10 @@ impl<M: Memory> Ledger<M> {
             Self::place_at_end_of_gap,
             |ledger, need| {
                 ledger.trim();
-                ledger.grow_fully();
+                // Growth cannot help a request for one exact place.
+                if need.align < MAX_GRANULES {
+                    ledger.grow_fully();
+                }
                 ledger.place_at_end_of_gap(need)
             },
             Self::place_after_joining,

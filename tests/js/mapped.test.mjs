@@ -211,6 +211,15 @@ test("holes between mapped bytes are joined before anything is evicted", () => {
   }
 });
 
+test("the memory grows in few steps, and not for a table that is only gathered from", () => {
+  const pool = createPool();
+  const table = pool.root.map(syncFile(), { offset: 0, dtype: "uint8", shape: [MIB, KIB] });
+  table.gatherSync([5], pool.root.empty("uint8", [KIB]));
+  mapAll(pool.root, syncFile(), Array(300).fill(MIB)).forEach(use);
+  const { growCount, capacityBytes } = pool.stats();
+  assert.ok(growCount <= 6 && capacityBytes < 310 * MIB, `${growCount}, ${capacityBytes}`);
+});
+
 test("a memory that will not grow is a limit too, and is not asked again and again", () => {
   const pool = createPool();
   const limitBytes = pool.memory.buffer.byteLength + 12 * MIB;

@@ -18,9 +18,8 @@ use super::{
 };
 use crate::{
     Memory,
-    blocks::{GRANULE_BYTES, Id, NIL, Need, NoRoom, Side, Window, to_bytes},
+    blocks::{Id, NIL, Need, NoRoom, Side, Window, to_bytes},
     ledger::{Kind, Ledger},
-    memory::MEMORY_PAGE_BYTES,
 };
 
 /// How many holes, or ends of gaps, a rental compares.
@@ -33,7 +32,7 @@ const MEASURED_NODES: usize = 32;
 pub(super) struct Gaps {
     pub(super) is_crowded: bool,
     /// Whether the heap has reached its limit, or all that the memory would give.
-    is_fully_grown: bool,
+    pub(super) is_fully_grown: bool,
     /// Every edge, and some blocks that no longer are.
     edges: List,
     /// Holes between two mapped blocks, set aside so that a rental's search for the best fit meets
@@ -63,7 +62,7 @@ impl<M: Memory> Ledger<M> {
     }
 
     /// Until now rentals have gone anywhere, and made edges that are not listed.
-    fn become_crowded(&mut self) {
+    pub(super) fn become_crowded(&mut self) {
         if core::mem::replace(&mut self.mappings.gaps.is_crowded, true) {
             return;
         }
@@ -83,37 +82,6 @@ impl<M: Memory> Ledger<M> {
             self.put_back_holes();
         }
         self.choose_paths();
-    }
-
-    /// Grows the free tail to serve `need`, unless that is known to fail. Each refusal by the
-    /// memory can cost the engine a garbage collection.
-    pub(super) fn grow_tail_for(&mut self, need: Need) -> Result<bool, NoRoom> {
-        if self.mappings.gaps.is_fully_grown {
-            return Ok(self.heap.can_serve(NIL, NIL, need));
-        }
-        match self.heap.grow_tail(need, &mut self.memory) {
-            Err(NoRoom::Heap) => Ok(false),
-            grown => grown.map(|()| true),
-        }
-    }
-
-    /// Takes all the pages that the limit and the memory allow. They are not touched.
-    pub(in crate::ledger) fn grow_fully(&mut self) {
-        if core::mem::replace(&mut self.mappings.gaps.is_fully_grown, true) {
-            return;
-        }
-        self.become_crowded();
-        let mut step = self.heap.max_size();
-        while self.heap.capacity() < self.heap.max_size() {
-            step = step.min(self.heap.max_size() - self.heap.capacity());
-            let size = self.heap.capacity() + step;
-            if self.heap.grow_to_hold(size, &mut self.memory).is_err() {
-                if u64::from(step) <= MEMORY_PAGE_BYTES / GRANULE_BYTES {
-                    break;
-                }
-                step /= 2;
-            }
-        }
     }
 
     fn is_mapped(&self, id: Option<Id>) -> bool {

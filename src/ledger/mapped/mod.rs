@@ -6,6 +6,7 @@
 
 mod evict;
 mod gaps;
+mod growth;
 mod lists;
 mod order;
 mod pins;
@@ -21,6 +22,7 @@ use crate::{
 };
 pub(super) use evict::is_evictable;
 use gaps::Gaps;
+use growth::Role;
 use lists::{Links, List, Thread};
 use order::{Class, Order};
 pub(super) use place::SPARE_NODES;
@@ -37,6 +39,7 @@ struct Mapping {
     whole: Option<MappingId>,
     parts: List,
     bytes: u64,
+    role: Role,
     /// [`NIL`] unless it is resident.
     block: Id,
     /// Whether the block holds the file's bytes. One that does not is always pinned.
@@ -56,6 +59,13 @@ struct Mapping {
     displacements: u8,
     is_listed_as_edge: bool,
     links: Links,
+}
+
+impl Mapping {
+    /// More than a heap can hold makes no difference to a sum, and could overflow it.
+    fn counted_bytes(&self) -> u64 {
+        self.bytes.clamp(1, to_bytes(MAX_GRANULES))
+    }
 }
 
 /// What one session has mapped.
@@ -83,6 +93,8 @@ pub(super) struct Mappings {
     wanted_bytes: u64,
     /// The sum of the sessions' `declared_bytes`, over those that have a budget.
     budgeted_bytes: u64,
+    /// The bytes of the mappings whose role is [`Role::Table`].
+    table_bytes: u64,
     /// Counts pins.
     clock: u64,
     /// The granules that may be slid to join holes.
@@ -102,6 +114,7 @@ impl Mappings {
             read_bytes: 0,
             wanted_bytes: 0,
             budgeted_bytes: 0,
+            table_bytes: 0,
             clock: 0,
             slide_credit: 0,
             stream: 0..0,
@@ -178,8 +191,7 @@ impl<M: Memory> Ledger<M> {
         let session = table[id].session;
         let tenant = &mut tenants[session as usize];
         change(&mut tenant.mappings, table, Thread::Family, id);
-        // More than a heap can hold makes no difference, and could overflow the sum.
-        let bytes = table[id].bytes.clamp(1, to_bytes(MAX_GRANULES));
+        let bytes = table[id].counted_bytes();
         let budget_bytes = self.sessions.0[session].max_bytes;
         let before = tenant.declared_bytes;
         tenant.declared_bytes = match is_member {
@@ -232,6 +244,7 @@ impl<M: Memory> Ledger<M> {
         mapping.is_live = false;
         let block = mapping.block;
         if mapping.whole.is_none() {
+            self.set_role(id, Role::Unused);
             self.reconsider_crowding();
         }
         if self.is_mapping_pinned(id) {
@@ -262,6 +275,7 @@ impl<M: Memory> Ledger<M> {
 
     /// Counts bytes that were read for the mapping, whether or not they became resident.
     pub(crate) fn count_read(&mut self, id: MappingId, bytes: u64) {
+        self.set_role(id, Role::Table);
         let mappings = &mut self.mappings;
         let tenant = &mut mappings.tenants[mappings.table[id].session as usize];
         tenant.read_bytes = tenant.read_bytes.saturating_add(bytes);

@@ -4,7 +4,7 @@
 //! was large enough. So the order only names a few candidates, and a cheap window of neighbours
 //! around one of them goes.
 
-use super::{MappingId, is_evictable, order::Class};
+use super::{MappingId, growth::Role, is_evictable, order::Class};
 use crate::{
     Memory,
     blocks::{Effort, GRANULE_BYTES, Id, NIL, Need, NoRoom, Node, Side, Window, to_bytes},
@@ -36,6 +36,7 @@ impl<M: Memory> Ledger<M> {
             return Err(NoRoom::Heap);
         }
         self.heap.reserve(SPARE_NODES)?;
+        self.set_role(id, Role::Weight);
         let (due, mapping) = (self.mappings.due_time(id), &self.mappings.table[id]);
         let (session, is_first_use) = (mapping.session, mapping.last_use == 0);
         let missed_bytes = self.mappings.read_bytes - mapping.read_bytes_at_last_use;
@@ -96,14 +97,21 @@ impl<M: Memory> Ledger<M> {
             Err(NoRoom::Heap) => self.trim(),
             done => return done,
         };
-        if self.heap.best_hole(search.need).is_none() && !self.grow_tail_for(search.need)? {
+        if self.heap.best_hole(search.need).is_some() {
+            return self.place_in_hole(search.need);
+        }
+        self.grow_ahead(search.need);
+        if !self.grow_tail_for(search.need)? {
             if self.evictable_size() == 0 {
                 return self.carve_at_any_cost(search.need);
             }
             self.grow_fully();
         }
-        self.place_in_hole(search.need)
-            .or_else(|_| self.place_far_from_rentals(NIL, search.need))
+        self.place_in_hole_or_tail(search.need)
+    }
+
+    fn place_in_hole_or_tail(&mut self, need: Need) -> Result<Id, NoRoom> {
+        (self.place_in_hole(need)).or_else(|_| self.place_far_from_rentals(NIL, need))
     }
 
     fn place_in_hole(&mut self, need: Need) -> Result<Id, NoRoom> {
@@ -153,7 +161,7 @@ impl<M: Memory> Ledger<M> {
         }
         if (search.would_fit || search.freed.is_some()) && self.join_holes(need) {
             search.freed = None;
-            return (self.place_in_hole(need)).or_else(|_| self.place_far_from_rentals(NIL, need));
+            return self.place_in_hole_or_tail(need);
         }
         Err(NoRoom::Heap)
     }

@@ -131,6 +131,14 @@ const CHECKS = {
     },
   ],
   callersCache: ["the caller's cache and outputs are plain tensors", allAlike],
+  tagger: ["an encoder with logits for each position keeps them all", allAlike],
+  positions: [
+    "generation asks for the last logits alone, and a direct call gets all",
+    ([ours, plain]) => {
+      assert.deepEqual(plain.counts, [9, 9]);
+      assert.deepEqual(ours, { ...plain, counts: [1, 9] });
+    },
+  ],
   longPrompt: ["a long prompt fits a budget, with the same logits", allAlike],
   twoPrompts: ["a batch of prompts gives the same logits", allAlike],
   outOfMemory: [

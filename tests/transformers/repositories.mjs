@@ -51,6 +51,18 @@ const encoder = (isQuantized) =>
     ],
   });
 
+/** Its head looks like a decoder's. */
+const TAGGER = model({
+  input: [ids("input_ids"), ids("attention_mask")],
+  output: [value("logits", ["batch_size", "sequence_length", WIDTH])],
+  initializer: [...WEIGHTS, weight("bias", [WIDTH], 6)],
+  node: [
+    node("Gather", ["words", "input_ids"], "x"),
+    node("MatMul", ["x", "toKey"], "product"),
+    node("Add", ["product", "bias"], "logits"),
+  ],
+});
+
 const DECODER = model({
   input: [
     ids("input_ids"),
@@ -139,6 +151,7 @@ const REPOSITORIES = {
     "generation_config.json": {},
     "onnx/model.onnx": DECODER,
   },
+  "made/tagger": { ...BERT, "onnx/model.onnx": TAGGER },
   "made/raw": custom(SAMPLES.raw),
   "made/large": custom(
     model({

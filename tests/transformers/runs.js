@@ -76,6 +76,31 @@ export default {
       };
     }),
 
+  async tagger() {
+    const results = [];
+    for (const load of [lean(env, pipeline), pipeline]) {
+      const tag = async ({ model, tokenizer }) =>
+        digestOf((await model(tokenizer(words(9)))).logits);
+      results.push(await using(load("token-classification", "made/tagger", FP32), tag));
+    }
+    return results;
+  },
+
+  positions: () =>
+    generators({}, async (generator) => {
+      const { model, tokenizer } = generator;
+      const { forward } = model;
+      const counts = [];
+      model.forward = async function (inputs) {
+        const outputs = await forward.call(this, inputs);
+        counts.push(outputs.logits.dims[1]);
+        return outputs;
+      };
+      await generator(words(9), { max_new_tokens: 1 });
+      await model(tokenizer(words(9)));
+      return { counts, inputNames: model.sessions.model.inputNames };
+    }),
+
   longPrompt: () => generators(BUDGET, (generator) => logitsOf(generator, words(2049))),
 
   twoPrompts: () =>

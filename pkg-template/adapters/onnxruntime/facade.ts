@@ -2,6 +2,7 @@
 import { TensorHeapError } from "../../base/errors.js";
 import { takingTurns } from "../../base/turns.js";
 import type { ModelFile } from "../../io/file.js";
+import { LAST_LOGITS } from "./added-inputs.js";
 import type { Session } from "./runtime.js";
 import type { ValueMetadata } from "./types.js";
 
@@ -9,6 +10,7 @@ import type { ValueMetadata } from "./types.js";
 export interface Program extends Pick<Session, "inputNames" | "outputNames" | "run" | "release"> {
   /** A session that has these inputs and outputs, among others. */
   readonly described: Session;
+  readonly addsLastLogits: boolean;
   readonly readsFiles: boolean;
 }
 
@@ -49,7 +51,9 @@ export function facadeOf(program: Program, meter: Meter, onRelease?: () => unkno
   const members: Session = {
     inputNames,
     outputNames,
-    inputMetadata: only(described.inputMetadata, inputNames),
+    inputMetadata: only(described.inputMetadata, inputNames).map((input) =>
+      program.addsLastLogits && input.name === LAST_LOGITS ? { ...input, isAdded: true } : input,
+    ),
     outputMetadata: only(described.outputMetadata, outputNames),
     run: (feeds, ...rest) =>
       inTurn(() => {

@@ -15,7 +15,7 @@ type Way = NonNullable<LoadOptions["weights"]>;
 export interface Load extends Omit<Context, "ort"> {
   readonly outline: Outline;
   readonly weights: Way;
-  readonly lastLogits: boolean;
+  readonly lastLogits: boolean | "withPast";
   readonly maxBytes?: number | undefined;
   /** With `"streamed"`, leaves all of the budget to the runs. */
   readonly keepsNothing?: boolean | undefined;
@@ -58,6 +58,10 @@ function checkFit(
   }
 }
 
+/** An input's name lies in the structure as plain text. */
+const hasPast = ({ structure }: Outline): boolean =>
+  new TextDecoder().decode(structure).includes("past_key_values");
+
 function programOf(
   session: Session,
   { rewrites }: Whole,
@@ -67,6 +71,7 @@ function programOf(
   const hidden = hiddenNames(rewrites, listsLastLogits);
   return {
     described: session,
+    addsLastLogits: rewrites.lastLogits,
     inputNames: session.inputNames.filter((name) => !hidden.includes(name)),
     outputNames: session.outputNames,
     readsFiles: rewrites.tables.length > 0,
@@ -101,7 +106,7 @@ export async function loadSession(ort: Runtime, load: Load): Promise<Session> {
   }
 
   const isCpu = isOnCpu(sessionOptions.executionProviders);
-  const lastLogits = isCpu && load.lastLogits;
+  const lastLogits = isCpu && (load.lastLogits === "withPast" ? hasPast(outline) : load.lastLogits);
   const maxBytes = Math.min(Math.floor(load.maxBytes ?? Infinity), MAX_MEMORY_BYTES);
   const planner = await plannerFor(outline, load.files[0].name, {
     // An app's wrapper around ORT need not pass on `Tensor`.

@@ -10,7 +10,7 @@ export interface Settings extends FileSettings {
   /** The caller's external files, by their path in the model. */
   readonly externalData: (path: string) => unknown;
   readonly weights: NonNullable<LoadOptions["weights"]>;
-  readonly lastLogits: boolean;
+  readonly lastLogits: boolean | "withPast";
   /** What is left for ORT. */
   readonly sessionOptions: Record<string, unknown>;
 }
@@ -70,7 +70,7 @@ export function checkedSettings(options: unknown): Settings {
   return {
     ...checkedFileSettings(options),
     weights: way,
-    lastLogits: checkedFlag(lastLogits, "lastLogits"),
+    lastLogits: lastLogits === "withPast" ? lastLogits : checkedFlag(lastLogits, "lastLogits"),
     externalData: checkedExternalData(externalData),
     sessionOptions,
   };

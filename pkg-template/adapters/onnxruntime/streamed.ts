@@ -107,6 +107,7 @@ export async function loadStreamed(
   const hidden = hiddenNames(probe.rewrites, listsLastLogits);
   return {
     described,
+    addsLastLogits: probe.rewrites.lastLogits,
     inputNames: inputs.filter((name) => !hidden.includes(name)),
     outputNames: outputs,
     readsFiles: branches.some(

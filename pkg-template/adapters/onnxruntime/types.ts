@@ -19,9 +19,10 @@ export interface LoadOptions extends FileOptions {
   /**
    * Adds the input `num_logits_to_keep` to a decoder whose head allows it; `inputNames` tells. It is
    * an `int64` scalar: the number of last positions that the output `logits` has. Without it, or
-   * with 0, that has all positions.
+   * with 0, that has all positions. With `"withPast"`, only a model that is fed `past_key_values` gets
+   * it, which suits a caller that does not know whether the model is a decoder.
    */
-  lastLogits?: boolean | undefined;
+  lastLogits?: boolean | "withPast" | undefined;
   /**
    * As in ORT; a file that is not listed is looked for beside the model. Or a function that gives the
    * file for a path in the model.
@@ -86,6 +87,8 @@ export interface KeptTensor {
 export interface ValueMetadata {
   readonly name: string;
   readonly isTensor: boolean;
+  /** Marks the input that `lastLogits` has added, which a run may leave out. */
+  readonly isAdded?: true;
   readonly type?: string;
   /** A string names a dimension that varies. */
   readonly shape?: readonly (number | string)[];

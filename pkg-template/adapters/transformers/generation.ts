@@ -1,8 +1,10 @@
-/** While a model generates, its keys and values stay in the worker. */
+/** While a model generates, it gives only its last logits, and its keys and values stay in the worker. */
 import type { KeptTensor } from "../onnxruntime/index.js";
 import { canChunk, pastOf, runInChunks } from "./prefill.js";
 import { Session, type Pretrained } from "./session.js";
 import { isKept, type Tensors, type Wrapper } from "./tensors.js";
+
+const ONE = { type: "int64", data: BigInt64Array.of(1n), dims: [] };
 
 /** A decoder's session, for one call of `generate`. */
 class Decoding extends Session {
@@ -21,8 +23,10 @@ class Decoding extends Session {
     this.#isChunked = this.maySplit && canChunk(model, pretrained);
   }
 
-  protected override async compute(feeds: Tensors): Promise<Tensors> {
+  protected override async compute(own: Tensors): Promise<Tensors> {
     const { model } = this;
+    const canAsk = model.inputMetadata.some(({ isAdded }) => isAdded);
+    const feeds: Tensors = canAsk ? { ...own, num_logits_to_keep: ONE } : own;
     // transformers.js takes the encoder's keys and values once, and drops later ones undisposed.
     const isDropped = (name: string) => name.includes("encoder") && isKept(feeds[pastOf(name)]);
     const keep = this.#keep.filter((name) => !isDropped(name));

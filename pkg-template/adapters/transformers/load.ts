@@ -110,6 +110,8 @@ export async function loadLeanly(request: Request): Promise<object> {
         cause,
       });
     }
+    // Unlike a choice of device, this is nothing that the app has asked for.
+    console.warn(`tensorheap: this model loads without lean, since ${reason}`);
     return unchanged(reason);
   }
 }

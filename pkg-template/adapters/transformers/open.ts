@@ -60,7 +60,7 @@ export async function openFiles(
         maxBytes,
         weights,
         signal,
-        lastLogits: true,
+        lastLogits: "withPast",
         wasm: numThreads === undefined ? {} : { numThreads },
         onProgress: () => (hasReadFiles = true),
         externalData(path) {

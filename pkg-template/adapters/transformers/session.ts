@@ -42,9 +42,10 @@ export class Session {
   readonly context: Context;
 
   constructor(model: Model, context: Context) {
-    this.inputNames = model.inputNames;
+    // transformers.js demands every input that is listed, and fills this one in only for some models.
+    this.inputMetadata = model.inputMetadata.filter(({ isAdded }) => !isAdded);
+    this.inputNames = this.inputMetadata.map(({ name }) => name);
     this.outputNames = model.outputNames;
-    this.inputMetadata = model.inputMetadata;
     this.outputMetadata = model.outputMetadata;
     const cache = model.inputMetadata.find(({ name }) => name.startsWith("past_key_values."));
     this.config = { device: "wasm", kv_cache_dtype: cache?.type };

@@ -78,6 +78,7 @@ pub struct Stage {
     pub is_kept: bool,
     pub inputs: Vec<String>,
     pub fed: Vec<InFile>,
+    pub copies: Vec<(String, String)>,
 }
 
 /// Either stages, or the least budget that would do.
@@ -261,11 +262,13 @@ pub fn stages(structure: &[u8], settings: &Settings, shapes: &Shapes) -> Result<
     let Cuttable { model, budget, .. } =
         Cuttable::of(structure, settings, &arena).ok_or_else(uncuttable)?;
     let slots = Slots::of(&model).ok_or_else(uncuttable)?;
-    let finish = |stages::Stage {
-                      graph,
-                      is_kept,
-                      fed,
-                  }| {
+    let finish = |stage: stages::Stage| {
+        let stages::Stage {
+            graph,
+            is_kept,
+            fed,
+            copies,
+        } = stage;
         let mut inputs = graph.required_inputs();
         inputs.truncate(inputs.len().saturating_sub(fed.len()));
         Ok(Stage {
@@ -273,6 +276,7 @@ pub fn stages(structure: &[u8], settings: &Settings, shapes: &Shapes) -> Result<
             is_kept,
             inputs,
             fed,
+            copies,
         })
     };
     Ok(match stages::stages(&slots, shapes, &budget) {

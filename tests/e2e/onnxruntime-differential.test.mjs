@@ -2,10 +2,11 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { createSession, openModel } from "tensorheap/onnxruntime";
+import { isDeepStrictEqual } from "node:util";
+import { createSession, openModels } from "tensorheap/onnxruntime";
 import { intercepted, outputsOf } from "../onnxruntime/feeds.js";
 import { loadOrt, ortPath, VERSIONS } from "../onnxruntime/onnx.mjs";
-import { amongOthers, FEEDS, PATTERNS, PLACES } from "../onnxruntime/patterns.mjs";
+import { amongOthers, BALLAST, FEEDS, PATTERNS, PLACES } from "../onnxruntime/patterns.mjs";
 import { writeFiles } from "../onnxruntime/samples.mjs";
 import { temporaryFolder } from "../packaging/project.mjs";
 
@@ -69,18 +70,28 @@ for (const version of VERSIONS) {
     }
 
     test("each pattern, in stages", async () => {
-      for (const [name, pattern] of Object.entries(PATTERNS)) {
-        const bytes = amongOthers(pattern);
-        const options = {
-          ...QUIET,
-          weights: "streamed",
-          ortUrl: ortPath(version),
-          wasm: { numThreads: 1 },
-        };
-        const model = await openModel(pathOf(bytes), { ...options, maxBytes: 34 * 2 ** 20 });
-        await model.run(FEEDS[0]);
-        assert.ok(model.stats().readBytes > 2 ** 23, name);
-        assert.deepEqual(await outputsOf(model, undefined, FEEDS), await stock(bytes), name);
+      const names = Object.keys(PATTERNS);
+      const paths = names.map((name, at) => pathOf(amongOthers(PATTERNS[name]), `${at}.onnx`));
+      pathOf(BALLAST.data, BALLAST.path);
+      const worker = { ...QUIET, ortUrl: ortPath(version), wasm: { numThreads: 1 } };
+      const models = await openModels(paths, {
+        ...worker,
+        weights: "streamed",
+        maxBytes: 38 * 2 ** 20,
+      });
+      try {
+        for (const [at, model] of models.entries()) {
+          // Releasing one would release them all.
+          const session = { run: (feeds) => model.run(feeds), release() {} };
+          const expected = await stock(paths[at], { externalData: [BALLAST] });
+          assert.ok(
+            isDeepStrictEqual(await outputsOf(session, undefined, FEEDS), expected),
+            names[at],
+          );
+          assert.ok(model.stats().readBytes > 2 ** 23, names[at]);
+        }
+      } finally {
+        await models[0].release();
       }
     });
   });

@@ -1,6 +1,15 @@
 // Patterns of operators for the differential test, and the places in a model where each is put.
 // A pattern takes `x` and `ids`, and gives `out`.
-import { floats, model, node, tensor, TYPE as PLAIN_TYPES, value, weight } from "./onnx.mjs";
+import {
+  external,
+  floats,
+  model,
+  node,
+  tensor,
+  TYPE as PLAIN_TYPES,
+  value,
+  weight,
+} from "./onnx.mjs";
 
 const TYPE = { ...PLAIN_TYPES, int4: 22 };
 
@@ -75,6 +84,37 @@ export const PATTERNS = {
   "a scaled product": pattern(
     [node("Mul", ["x", "k"], "h"), node("MatMul", ["h", "w"], "p"), node("Div", ["p", "k"], "out")],
     [w, scalar("k", 0.3)],
+    { hasHead: true },
+  ),
+  "two large products with a tanh Gelu between": pattern(
+    [
+      node("MatMul", ["x", "up"], "h"),
+      ...[
+        node("Pow", ["h", "three"], "cube"),
+        node("Mul", ["cube", "small"], "term"),
+        node("Add", ["h", "term"], "sum"),
+      ],
+      ...[
+        node("Mul", ["sum", "root"], "angle"),
+        node("Tanh", ["angle"], "tanh"),
+        node("Add", ["tanh", "one"], "gate"),
+      ],
+      ...[
+        node("Mul", ["h", "half"], "halved"),
+        node("Mul", ["halved", "gate"], "gelu"),
+        node("MatMul", ["gelu", "down"], "out"),
+      ],
+    ],
+    [
+      ...[weight("up", [WIDTH, 3072], 1), weight("down", [3072, WIDTH], 2)],
+      ...Object.entries({
+        three: 3,
+        small: 0.044715,
+        root: Math.sqrt(2 / Math.PI),
+        one: 1,
+        half: 0.5,
+      }).map((entry) => scalar(...entry)),
+    ],
     { hasHead: true },
   ),
   "a product of a Constant": pattern(
@@ -311,7 +351,9 @@ export function amongOthers({ node: nodes, initializer }) {
     ...one,
     input: one.input.map((name) => (name === "x" ? "entered" : name)),
   }));
-  const large = [0, 1, 2].map((index) => ({ ...BALLAST, name: `large${index}` }));
+  const large = [0, 1, 2].map((index) =>
+    external(`large${index}`, [WIDTH, 4096], { location: BALLAST.path }),
+  );
   const others = large.map(({ name }) => node("MatMul", ["entered", name], `${name}Out`));
   const output = [value("out"), ...others.map((one) => value(one.output[0]))];
   const all = [node("MatMul", ["x", "entry"], "entered"), ...others, ...inner];
@@ -325,7 +367,7 @@ export function amongOthers({ node: nodes, initializer }) {
     VERSIONS,
   );
 }
-const BALLAST = weight("", [WIDTH, 4096], 5);
+export const BALLAST = { path: "ballast.bin", data: weight("", [WIDTH, 4096], 5).rawData };
 
 export function feedsOf(dims, ids, c = 1) {
   return {

@@ -44,7 +44,9 @@ export class Stages {
       Object.fromEntries(names.map((name) => [name, values.get(name)])) as Tensors;
     for (const stage of this.#stages) {
       const outputs = await this.#runStage(stage, pick(stage.inputs));
-      for (const [name, output] of Object.entries(outputs)) values.set(name, output);
+      const copies = new Map(stage.copies);
+      for (const [name, output] of Object.entries(outputs))
+        values.set(copies.get(name) ?? name, output);
       for (const name of stage.inputs) {
         if (this.#lastReaders.get(name) !== stage || outputNames.includes(name)) continue;
         if (!Object.hasOwn(feeds, name)) discard(values.get(name)!.data);

@@ -70,6 +70,7 @@ export interface Stage {
   readonly isKept: boolean;
   readonly inputs: string[];
   readonly fed: InFile[];
+  readonly copies: [output: string, value: string][];
 }
 
 export interface Shape {

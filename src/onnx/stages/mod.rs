@@ -29,6 +29,8 @@ pub struct Stage<'a> {
     pub is_kept: bool,
     /// The weights that are inputs. They are the last of `graph.inputs`.
     pub fed: Vec<InFile>,
+    /// Each output that is a copy, and the value that later stages know it as.
+    pub copies: Vec<(String, String)>,
 }
 
 /// The whole graph, with its weights as inputs, and as outputs the values whose types matter.
@@ -111,6 +113,7 @@ pub fn stages<'a>(
             Vec::new()
         };
         Stage {
+            copies: builder.copy_outputs(&mut graph),
             graph,
             is_kept: stay != Stay::Reloaded,
             fed,
@@ -133,6 +136,29 @@ struct Builder<'s, 'm, 'a> {
 }
 
 impl<'a> Builder<'_, '_, 'a> {
+    /// ORT declines some fusions whose last node gives an output, so a copy is given in its place.
+    fn copy_outputs(&self, graph: &mut Graph<'a>) -> Vec<(String, String)> {
+        let maker = &self.slots.model.maker;
+        let is_float = |name| {
+            self.shapes
+                .get(name)
+                .is_some_and(|shape| shape.data_type == data_type::FLOAT)
+        };
+        let mut copies = Vec::new();
+        for output in &mut graph.outputs {
+            if is_float(output.name) && !self.outputs.contains_key(output.name) {
+                let copy = maker.name(output.name);
+                // ORT would remove an `Identity`.
+                graph
+                    .nodes
+                    .push(maker.node("Sum", &[output.name], copy, &[]));
+                copies.push((copy.into(), output.name.into()));
+                *output = output.renamed(copy);
+            }
+        }
+        copies
+    }
+
     /// The graph of some slots, and where each of its nodes is in the model.
     fn graph(&self, range: Range<usize>) -> (Graph<'a>, Vec<usize>) {
         let Slots {
@@ -260,14 +286,13 @@ mod tests {
             );
             assert_eq!(
                 ops(&stages[3].graph),
-                "Shape Unsqueeze FusedMatMul Sub Transpose Reshape Reshape Add"
+                "Shape Unsqueeze FusedMatMul Sub Transpose Reshape Reshape Add Sum"
             );
             assert_eq!(
                 stages[3]
-                    .graph
-                    .outputs
+                    .copies
                     .iter()
-                    .map(|output| output.name)
+                    .map(|(_, name)| name)
                     .collect::<Vec<_>>(),
                 ["h4"]
             );

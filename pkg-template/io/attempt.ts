@@ -165,7 +165,7 @@ export class Attempt implements DownloadContext {
   async #isResponseStale(): Promise<boolean> {
     const { source, settings } = this.#around;
     if (isLocation(source) || !this.#base) return false;
-    const version = versionOf(source as Response);
+    const version = versionOf(source as Response, false);
     if (!canCheck(version)) return false;
     const address = new Address(absoluteUrl(this.#base), settings.headers, this.#headersOrigin!);
     const question = { conditions: ifChanged(version) };

@@ -20,7 +20,12 @@ interface Check {
 }
 
 function expectedOf({ settings: { integrity }, name, isMain }: Check): Expected | undefined {
-  if (!(integrity instanceof Map)) return isMain ? integrity : undefined;
+  if (!(integrity instanceof Map)) {
+    if (isMain || !integrity) return integrity;
+    throw invalid(
+      `integrity has one digest, and the model also has the file ${describe(name)}. Give an object with the digest of each file, by name`,
+    );
+  }
   const expected = integrity.get(name?.replace(/^(\.\/)+/, "") ?? "");
   if (expected) return expected;
   // Otherwise a misspelt name would silently leave a file unchecked.

@@ -29,6 +29,22 @@ export interface OpenFile extends ModelFile {
   readonly prefersAsync: boolean;
 }
 
+export function isFile(value: unknown): value is ModelFile {
+  const { sizeBytes, read } = Object(value) as Partial<ModelFile>;
+  return typeof sizeBytes === "number" && typeof read === "function";
+}
+
+/** The caller's file, which stays the caller's to close. */
+export function borrowedFile(file: ModelFile): OpenFile {
+  return wholeFile(file.name ?? "the file", {
+    sizeBytes: file.sizeBytes,
+    read: (target, offset) => file.read(target, offset),
+    readSync: file.readSync?.bind(file),
+    prefersAsync: !readsFastInSync(file),
+    close() {},
+  });
+}
+
 export function readsFastInSync(file: ModelFile): boolean {
   return file.readSync !== undefined && !(file as Partial<OpenFile>).prefersAsync;
 }

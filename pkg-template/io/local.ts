@@ -1,8 +1,8 @@
-/** A model's file that needs no request: a path, a response, a blob, a stream or bytes. */
+/** A model's file that needs no request: a path, an open file, a response, a blob, a stream or bytes. */
 import { quote } from "../base/text.js";
 import { Copy } from "./copy.js";
 import { bytesOf, openData, streamFeed } from "./data.js";
-import { CHUNK_BYTES, wholeFile, type OpenFile } from "./file.js";
+import { borrowedFile, CHUNK_BYTES, isFile, wholeFile, type OpenFile } from "./file.js";
 import { fileFeed } from "./feeds.js";
 import { isLocation } from "./locations.js";
 import type { Report, TrackedMember } from "./member.js";
@@ -65,6 +65,11 @@ export class Local implements TrackedMember {
   /** A path's file, or else the stream. */
   async #find(): Promise<OpenFile | Source> {
     const [given, { signal }] = [this.#given, this.#context];
+    if (isFile(given)) {
+      const file = borrowedFile(given);
+      // A worker gets a copy, since the caller's file may be of this thread alone.
+      return this.#context.forWorker ? this.#sourceOf(file) : (this.#file = file);
+    }
     if (!isLocation(given)) return this.#tracked(openData(given, signal, EXPECTED));
     const path = pathOf(given)!;
     const opened = await openPath(path).catch((cause: unknown) => {

@@ -5,9 +5,9 @@ import { Entry } from "./cache/entry.js";
 import type { Manifest } from "./cache/manifest.js";
 import { bytesOf } from "./data.js";
 import { sha256 } from "./digests.js";
-import type { OpenFile } from "./file.js";
+import { isFile, type OpenFile } from "./file.js";
 import { Address } from "./http/send.js";
-import { isLocation } from "./locations.js";
+import { fileNameOf, isLocation } from "./locations.js";
 import type { Member } from "./member.js";
 import { Progress } from "./progress.js";
 import type { FileSettings } from "./settings.js";
@@ -48,7 +48,9 @@ function refuse(manifest: Manifest, { downloads }: Attempt): void {
 }
 
 function keyOf({ url, credentials }: Address, { cacheKey }: FileSettings): string {
-  return sha256(JSON.stringify(cacheKey ?? [url, credentials])).slice(0, 32);
+  // An app may give one key to each of a model's files that it opens.
+  const names = cacheKey === undefined ? [url, credentials] : [cacheKey, fileNameOf(url)];
+  return sha256(JSON.stringify(names)).slice(0, 32);
 }
 
 class Load<Opened, Result> implements Surroundings {
@@ -97,7 +99,8 @@ class Load<Opened, Result> implements Surroundings {
     const manifest = entry ? entry.manifest : undefined;
     const stored = () => Object.values(manifest?.whole ?? {});
     const isFresh = stored().every((record) => record!.freshUntilMs > Date.now());
-    const canRepeat = isLocation(source) || source instanceof Blob || bytesOf(source) !== undefined;
+    const canRepeat =
+      isLocation(source) || source instanceof Blob || isFile(source) || !!bytesOf(source);
 
     let isOffline = stored().length > 0 && isFresh && !manifest?.isSuspect;
     let unreachable: { error: unknown } | undefined;

@@ -2,11 +2,12 @@
 
 /**
  * Where a file comes from. A string is a URL, or in Node a path. A stream is a web stream, a Node
- * stream, or any async iterable of bytes.
+ * stream, or any async iterable of bytes. An open file stays yours to close.
  */
 export type FileSource =
   | string
   | URL
+  | ModelFile
   | Response
   | Blob
   | ArrayBufferLike
@@ -34,17 +35,17 @@ export interface FileOptions {
   cache?: boolean | { maxBytes?: number | undefined } | undefined;
   /** Sent with each request to the model's origin, and to no other. */
   headers?: Headers | Record<string, string> | [string, string][] | undefined;
-  /** Makes the requests, in place of the global `fetch`. It must pass on what `init` holds. */
+  /** Makes the requests, in place of the global `fetch`. It must pass on what `init` holds. If it rejects, the server counts as unreachable. */
   fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
   /**
-   * Names the model in the cache, in place of its URL and `headers`. Use it when those change while
-   * the model stays the same, as a signed URL does.
+   * Names the model in the cache, in place of `headers` and all of its URL but the file's name. Use
+   * it when those change while the model stays the same, as a signed URL does.
    */
   cacheKey?: string | undefined;
   /**
    * The file's digest, as in a `<script>`: `sha256-`, `sha384-` or `sha512-`, and then base64 or
-   * hex. For a model of several files, an object with the digest of each, by its name in the
-   * model's folder. A file that differs is `READ_FAILED`.
+   * hex. For a model of several files, an object with the digest of each, the index too, by its name
+   * in the model's folder. A file that differs is `READ_FAILED`.
    */
   integrity?: string | Record<string, string> | undefined;
 }

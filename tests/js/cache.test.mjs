@@ -277,6 +277,11 @@ test("cacheKey keeps a model whose signed address changes", async (t) => {
   host.takeSentBytes();
   assert.equal(await textAt(`${host.url}/m?signature=2`, { cacheKey: "model" }), "bytes");
   assert.deepEqual([host.log[0].query, host.takeSentBytes()], ["?signature=2", 0]);
+  host.deploy({ "/signature-3/m": "bytes", "/other": "other" });
+  host.headers = { "cache-control": "max-age=3600" };
+  await textAt(`${host.url}/signature-3/m`, { cacheKey: "model" });
+  assert.equal(host.takeSentBytes(), 0);
+  assert.equal(await textAt(`${host.url}/other`, { cacheKey: "model" }), "other");
 });
 
 test("integrity refuses a damaged download, and mends a damaged copy", async (t) => {
@@ -304,6 +309,8 @@ test("integrity refuses a damaged download, and mends a damaged copy", async (t)
     versionsAt(`${host.url}/index.json`, { integrity: Object.fromEntries(list) });
   assert.deepEqual(await load(digests), [1]);
   assert.ok(!cachedNames().some((name) => name.endsWith(".use")), "its files are closed");
+  const ofIndex = { integrity: digests.at(-1)[1] };
+  await assert.rejects(versionsAt(`${host.url}/index.json`, ofIndex), /has one digest/);
   await assert.rejects(load(digests.slice(1)), /no digest for "a.safetensors"/);
   await assert.rejects(
     load([...digests, ["b.safetensors", options.integrity]]),

@@ -177,6 +177,17 @@ test("mapSafetensors takes a stream, and refuses a file that is cut off or too l
   await assert.rejects(map(Buffer.concat([file, file])), /extra bytes/);
 });
 
+test("a loader takes an open file, and leaves it open", async () => {
+  const file = await openFile(write("open", save([["w", "U8", [2], Buffer.of(7, 8)]])));
+  for (const load of [mapSafetensors, loadSafetensors, mapSafetensors]) {
+    const session = createPool().session();
+    const tensor = (await load(session, file)).get("w");
+    assert.deepEqual([...(tensor.data ?? tensor.pin().data)], [7, 8]);
+    session.close();
+  }
+  await file.close();
+});
+
 test("both loaders give the metadata, and every dtype of the format", async () => {
   const types = {
     C64: ["complex64", 32],

@@ -30,10 +30,13 @@ const rangeOf = ({ startBytes, endBytes }: Span) =>
   `bytes=${startBytes}-${endBytes === undefined ? "" : endBytes - 1}`;
 
 /** Whether the answer is of the `known` version. */
-export function confirms({ response, wasConditional }: Answer, known: Version): boolean {
+export function confirms(
+  { response, wasConditional, wasRedirected }: Answer,
+  known: Version,
+): boolean {
   const { status } = response;
   if (status === 416) return false;
-  return isSame(known, versionOf(response), wasConditional && status !== 200);
+  return isSame(known, versionOf(response, wasRedirected), wasConditional && status !== 200);
 }
 
 export class Remote {
@@ -68,7 +71,10 @@ export class Remote {
   /** Goes on with the answer's version, and its body. False if that body is of no use. */
   adopt(answer: Answer, span: Span | undefined): boolean {
     const { status, headers } = answer.response;
-    const [link, version] = [new Link(answer, this.address, span), versionOf(answer.response)];
+    const [link, version] = [
+      new Link(answer, this.address, span),
+      versionOf(answer.response, answer.wasRedirected),
+    ];
     const isSoundRange =
       span && link.sizeBytes !== undefined && canJoin(version) && !headers.has("content-encoding");
     if (status === 304 || status === 416 || (link.isRange && !isSoundRange)) {

@@ -5,18 +5,18 @@ import { sha256 } from "../digests.js";
 export interface Version {
   readonly etag: string | undefined;
   readonly lastModified: string | undefined;
-  /** Stands for the path that redirects ended at. Files of two paths may have the same tag. */
+  /** Stands for the path that redirects ended at, if any. Files of two paths may have the same tag. */
   readonly place: string;
 }
 
-export function versionOf({ headers, url }: Response): Version {
+export function versionOf({ headers, url }: Response, wasRedirected: boolean): Version {
   const lastModified = headers.get("last-modified") ?? "";
   // It counts in seconds, so a file that is younger than that may change again and keep it.
   const nowMs = Date.parse(headers.get("date") ?? "") || Date.now();
   return {
     etag: headers.get("etag") || undefined,
     lastModified: nowMs - Date.parse(lastModified) >= 1000 ? lastModified : undefined,
-    place: url ? sha256(new URL(url).pathname).slice(0, 16) : "",
+    place: wasRedirected && url ? sha256(new URL(url).pathname).slice(0, 16) : "",
   };
 }
 
@@ -51,7 +51,7 @@ export function isSame(known: Version, now: Version, isConfirmed: boolean): bool
   const hasStrongTag = known.etag !== undefined && !isWeak(known.etag);
   return (
     canCheck(known) &&
-    (known.place === now.place || now.place === "") &&
+    known.place === now.place &&
     agree(opaque(known.etag), opaque(now.etag)) &&
     (hasStrongTag || agree(known.lastModified, now.lastModified))
   );

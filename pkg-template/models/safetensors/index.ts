@@ -18,7 +18,7 @@ export interface LoadOptions extends FileOptions {
 
 /** A model's tensors by name, in the order of the file. */
 export interface Weights<T> extends Map<string, T> {
-  /** The file's `__metadata__`, or that of all the shards that were opened. */
+  /** The file's `__metadata__`, or that of all the shards that were opened, where the last one wins. */
   readonly metadata: Record<string, string>;
 }
 

@@ -17,7 +17,7 @@ const MIB = 2 ** 20;
 const [EMBEDDER, WRITER] = ["Xenova/all-MiniLM-L6-v2", "HuggingFaceTB/SmolLM2-135M-Instruct"];
 const TEXT_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"];
 const BATCH_BUDGET_MIB = 100;
-const SETTLE_S = 10;
+const SETTLE_S = 5;
 
 const ROWS = [
   { step: "chat", way: "stock", title: "Chat, stock" },
@@ -34,6 +34,7 @@ interface Figures {
   tokenMs?: number;
   peakBytes: number;
   leftBytes: number;
+  collectedBytes: number;
 }
 
 /** SmolLM2's folder, and whether its ONNX files are the published ones. */
@@ -64,9 +65,14 @@ async function visit(url: string, call: string): Promise<Figures> {
     const peakBytes = Math.max(...peaks);
     // Chromium also has renderers for its own pages, and a spare one.
     const ours = peaks.indexOf(peakBytes);
+    const settled = async () => {
+      await setTimeout(SETTLE_S * 1000);
+      return statusBytes([pids[ours]], "VmRSS") - before[ours];
+    };
     await page.evaluate("steps.dispose()");
-    await setTimeout(SETTLE_S * 1000);
-    return { ...figures, peakBytes, leftBytes: statusBytes([pids[ours]], "VmRSS") - before[ours] };
+    const leftBytes = await settled();
+    await (await page.createCDPSession()).send("HeapProfiler.collectGarbage");
+    return { ...figures, peakBytes, leftBytes, collectedBytes: await settled() };
   } finally {
     await browser.close();
   }
@@ -82,7 +88,7 @@ function tableRow(title: string, ours: Figures, stock = ours): string {
   const cells = [
     cell("peakBytes", MIB),
     cell("wasmBytes", MIB, false),
-    cell("leftBytes", MIB, false),
+    `${cell("leftBytes", MIB, false)}/${cell("collectedBytes", MIB, false)}`,
     cell("promptMs", 1000),
     cell("tokenMs", 1),
   ];
@@ -125,10 +131,10 @@ await main(async () => {
     "bench:chat",
     `## transformers.js
 
-Each row is a first visit in Chromium, on one thread, with stock's output. The chat embeds 200 notes with
-MiniLM (q8), and answers three prompts of 600 tokens with SmolLM2-135M (q4${source}). The batch is
-32 texts of 512 tokens on MiniLM (fp32), within ${BATCH_BUDGET_MIB} MiB. Sizes are in MiB. The peak is the whole
-renderer's RSS; "left" is its growth, ${SETTLE_S} seconds after \`dispose()\`.
+First visits in Chromium, on one thread, all with stock's output. The chat embeds 200 notes with MiniLM
+(q8), and answers three 600-token prompts with SmolLM2-135M (q4${source}). The batch is 32
+texts of 512 tokens on MiniLM (fp32). Sizes are in MiB. The peak is the whole renderer's RSS. "Left" is its
+growth ${SETTLE_S} seconds after \`dispose()\`, and after a forced collection.
 
 | | Peak | Wasm | Left | Prompt, s | Token, ms |
 | --- | --: | --: | --: | --: | --: |

@@ -11,7 +11,7 @@ export const WRITER = ["text-generation", "HuggingFaceTB/SmolLM2-135M-Instruct",
 export const BUDGETS = {
   embedder: { maxBytes: 64 * MIB },
   writer: { maxBytes: 384 * MIB },
-  streamedWriter: { maxBytes: 80 * MIB, weights: "streamed" },
+  streamedWriter: { maxBytes: 64 * MIB, weights: "streamed" },
 };
 
 // A server of your own, with the hub's layout, in its place.

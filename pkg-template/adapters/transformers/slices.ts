@@ -1,4 +1,5 @@
 /** A batch of independent items, run a few at a time. */
+import { discard } from "../../base/discard.js";
 import type { Model, ModelTensor } from "../onnxruntime/index.js";
 import { part, type Tensors } from "./tensors.js";
 
@@ -42,6 +43,7 @@ export async function runInSlices(model: Model, feeds: Tensors): Promise<Tensors
       const View = data.constructor as Uint8ArrayConstructor;
       whole[name] ??= { type, dims: allDims, data: new View(count * stride) };
       (whole[name].data as Uint8Array).set(data as Uint8Array, start * stride);
+      discard(data);
     }
   }
   return whole;

@@ -72,6 +72,15 @@ export const PATTERNS = {
     [w, bias],
     { hasHead: true },
   ),
+  "a product with a bias, a residual and a normalisation": pattern(
+    [
+      node("MatMul", ["x", "w"], "p"),
+      node("Add", ["bias", "p"], "q"),
+      node("Add", ["q", "x"], "r"),
+      node("LayerNormalization", ["r", "gamma", "beta"], "out"),
+    ],
+    [w, bias, ...norm.slice(0, 2)],
+  ),
   "a flat product with a bias": pattern(
     [
       node("Flatten", ["x"], "flat", { axis: 2 }),

@@ -97,6 +97,20 @@ impl<'m, 'a> Neighbours<'m, 'a> {
         self.any_after(place, &|_, node| node.op == "Add")
     }
 
+    /// Whether a bias, a residual connection and a normalisation follow the product at `place`.
+    /// If ORT knows their shapes, it makes one node of the three, but only after a `MatMul`.
+    pub fn has_bias_before_norm(&self, place: Place) -> bool {
+        let normalises =
+            |_: Place, node: &Node| matches!(node.op, "LayerNormalization" | "ReduceMean");
+        let adds_and_normalises = |at, node: &Node| {
+            node.op == "SkipLayerNormalization"
+                || node.op == "Add" && self.any_after(at, &normalises)
+        };
+        self.any_after(place, &|at, node| {
+            node.op == "Add" && self.any_after(at, &adds_and_normalises)
+        })
+    }
+
     /// What else ORT may fuse with the product at `place`.
     pub fn of_product(&self, place: Place) -> Option<&'static str> {
         let before = self.before(place);

@@ -98,7 +98,9 @@ fn blocks_of(
         .count()
         < 2
         && around.has_bias(place);
-    if rows.is_empty() || may_be_gemm || around.of_product(place).is_some() {
+    let may_be_norm =
+        !rows.contains(&Dim::Varying(String::new())) && around.has_bias_before_norm(place);
+    if rows.is_empty() || may_be_gemm || may_be_norm || around.of_product(place).is_some() {
         return None;
     }
     let column_count = BLOCK_COLUMNS.rev().find(|count| all_columns % count == 0)?;

@@ -1,11 +1,12 @@
 // npm run bench:onnxruntime: each setting of `weights` beside stock ORT. Linux only.
-import { existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Command, Option } from "commander";
 import { build } from "esbuild";
 import { fetchModel } from "../examples/shared/hub.js";
+import { counted } from "../pkg-template/base/text.js";
 import { at } from "../scripts/build/layout.js";
 import { cacheFolder } from "../scripts/setup/cache.mjs";
 import { serve } from "../tests/support/server.mjs";
@@ -41,7 +42,7 @@ const INTRODUCTIONS: Record<HostName, string> = {
   node: `## onnxruntime-web in Node
 
 Each cell gives ORT's wasm memory and the peak RSS of the whole process, in MiB over the load and the
-runs, and then a request's CPU time. Sizes are the median of ${options.rounds} new processes, and times the best.
+runs, and then a request's CPU time. Over ${counted(Number(options.rounds), "round")} of new processes, sizes are the median and times the best.
 ORT runs on one thread, and every output has stock's bits. \`auto\` is \`createSession\`. \`streamed\` is
 \`openModel\`, whose RSS counts both processes; "Read" is the MiB that its last run read from the page cache.
 
@@ -54,7 +55,8 @@ The same on a first visit, with the RSS of all renderers. Both settings are \`op
 };
 
 const folder = mkdtempSync(join(tmpdir(), "tensorheap-"));
-symlinkSync(at("pkg"), join(folder, "pkg"));
+// A copy, so that a build meanwhile does no harm.
+cpSync(at("pkg"), join(folder, "pkg"), { recursive: true });
 symlinkSync(join(installExample("examples/onnxruntime"), "node_modules"), join(folder, "packages"));
 for (const name of ["models", "exported"])
   symlinkSync(join(cacheFolder(), name), join(folder, name));
@@ -118,7 +120,9 @@ try {
       const rounds: Partial<Record<Way, Row[]>> = {};
       for (let round = 0; round < Number(options.rounds); round++) {
         for (const way of round % 2 === 0 ? ways : ways.toReversed()) {
-          (rounds[way] ??= []).push(await measure(hostName, way, model, path));
+          const row = await measure(hostName, way, model, path);
+          console.log(hostName, model, way, row.wasmBytes / 2 ** 20, "MiB", row.cpuMs, "ms");
+          (rounds[way] ??= []).push(row);
         }
       }
       lines.push(lineOf(WORKLOADS[model].title, rounds));

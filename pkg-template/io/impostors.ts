@@ -1,7 +1,10 @@
 /** What is often found under a model's name. Eight bytes tell, and raw weights hardly match. */
 const IMPOSTORS: [RegExp, string][] = [
   [/^version /, "a Git LFS pointer; run `git lfs pull`"],
-  [/^(\xef\xbb\xbf)?\s*<(!doc|!--|\?xml|html|head|body)/i, "a web page"],
+  [
+    /^(\xef\xbb\xbf)?\s*<(!doc|!--|\?xml|html|head|body|link|meta|script|style|title)/i,
+    "a web page",
+  ],
   // eslint-disable-next-line no-control-regex
   [/^PK\x03\x04/, "a zip archive, such as a PyTorch checkpoint"],
   // eslint-disable-next-line no-control-regex

@@ -73,6 +73,7 @@ test("models of one worker share its kept tensors, which survive a failed run, a
   const spare = (await decoder.run(FIRST, KEEP)).present;
   await assert.rejects(hungry.run(hungryFeeds(4096)), { code: "OUT_OF_MEMORY" });
   // Kept tensors outlive the worker that this has ended.
+  assert.equal(decoder.stats().keptBytes, 8);
   spare.release();
   (await present.read()).data.fill(0);
   const next = (await decoder.run({ past: present, token: vector(5) }, KEEP)).present;

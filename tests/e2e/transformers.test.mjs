@@ -84,8 +84,9 @@ const CHECKS = {
   largeFile: ["a file of many chunks is cached unchanged", allAlike],
   damage: [
     "a damaged file leaves the cache, and a sound one stays",
-    ({ cut, bits, badOption, missing, kept }) => {
+    ({ cut, page, bits, badOption, missing, kept }) => {
       assert.match(cut, /^INVALID_ARGUMENT.*cut off/);
+      assert.match(page, /^INVALID_ARGUMENT.*http:.*model\.onnx.*a web page/);
       allAlike(bits);
       assert.match(badOption, /^INVALID_ARGUMENT.*maxBytes/);
       assert.match(missing, /^READ_FAILED.*model_q4\.onnx.*404/);

@@ -106,14 +106,15 @@ export default {
 
   async damage() {
     const cut = await failureOf(runSample(leanModel, "cut"));
+    const page = await failureOf(runSample(leanModel, "page"));
     const cache = await caches.open(env.cacheKey);
     await cache.put("/hub/made/raw@main/onnx/model.onnx", new Response("<html>"));
     const bits = [await runSample(leanModel, "raw"), await runSample(AutoModel, "raw")];
     const misspelt = { session_options: { maxbytes: 1 } };
     const badOption = await failureOf(runSample(leanModel, "raw", misspelt));
     const missing = await failureOf(runSample(leanModel, "raw", { dtype: "q4" }));
-    const kept = (await keptIn(env.cacheKey)).filter((path) => /(cut|raw)@.*onnx$/.test(path));
-    return { cut, bits, badOption, missing, kept };
+    const kept = (await keptIn(env.cacheKey)).filter((path) => /(cut|page|raw)@.*onnx$/.test(path));
+    return { cut, page, bits, badOption, missing, kept };
   },
 
   pair: () =>

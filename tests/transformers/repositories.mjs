@@ -161,6 +161,8 @@ const REPOSITORIES = {
       node: [node("MatMul", ["x", "w"], "y")],
     }),
   ),
+  // What an app's server may answer for a path that it does not have.
+  "made/page": custom(Buffer.from('<script type="module" src="/main.js"></script>')),
   "made/cut": custom(SAMPLES.raw.subarray(0, 70_000)),
   "made/escaping": custom(withExternal("../../raw@main/onnx/model.onnx")),
   "made/external": {

@@ -67,7 +67,11 @@ export class Host implements Keeper {
 
   stats(): ModelStats {
     const isRunning = this.#channel?.hasEnded === false;
-    return { ...(isRunning ? this.#usage : NO_USAGE), maxBytes: this.#setup.maxBytes };
+    const rescued = [...this.#rescued.values()].map(({ data }) =>
+      Array.isArray(data) ? 0 : data.length,
+    );
+    const withoutWorker = { ...NO_USAGE, keptBytes: rescued.reduce((a, b) => a + b, 0) };
+    return { ...(isRunning ? this.#usage : withoutWorker), maxBytes: this.#setup.maxBytes };
   }
 
   async end(reason: unknown): Promise<void> {

@@ -43,7 +43,9 @@ export class Hub {
     if (key !== undefined) this.#keys.push(key);
     progress.report(file, blob.size, blob.size);
     progress.send("done", file);
-    return new File([blob], file);
+    // Messages show the name. A URL's user and query may hold a key.
+    const url = key === undefined ? undefined : new URL(key, location.href);
+    return new File([blob], url ? url.origin + url.pathname : file);
   }
 
   /** Takes the files that were opened out of the cache. */

@@ -25,7 +25,7 @@ impl<M: Memory> Ledger<M> {
         max_bytes: Option<u64>,
     ) -> Result<SessionId, Error> {
         let bytes = self.reservable_bytes(reserve_bytes, max_bytes)?;
-        self.claim(bytes, 0, reserve_bytes)?;
+        self.claim(bytes, 0, self.room_kept_for_pins(), reserve_bytes)?;
         // The new session's place is a vacant one, or else the next.
         (self.queue.make_room_for(self.sessions.0.index_limit()))
             .map_err(|why| self.no_room(why, reserve_bytes))?;
@@ -83,7 +83,7 @@ impl<M: Memory> Ledger<M> {
         if own_bytes == self.reservations.unspent_bytes {
             return Ok(());
         }
-        self.claim(charge_bytes, own_bytes, requested_bytes)
+        self.claim(charge_bytes, own_bytes, 0, requested_bytes)
     }
 
     /// Checks that the session may rent `charge_bytes` more, and grows the heap to hold them.
@@ -95,17 +95,30 @@ impl<M: Memory> Ledger<M> {
         requested_bytes: u64,
     ) -> Result<(), Error> {
         self.check_cap(session, charge_bytes, requested_bytes)?;
-        self.claim(charge_bytes, self.unspent_bytes(session), requested_bytes)
+        self.claim(
+            charge_bytes,
+            self.unspent_bytes(session),
+            0,
+            requested_bytes,
+        )
     }
 
     /// Makes sure that the heap has `bytes` which are neither rented nor reserved, counting
-    /// `own_bytes` of the reserved ones. Growing now is the only proof that the memory will.
-    fn claim(&mut self, bytes: u64, own_bytes: u64, requested_bytes: u64) -> Result<(), Error> {
+    /// `own_bytes` of the reserved ones, and `kept_bytes` beside them. Growing now is the only proof
+    /// that the memory will.
+    fn claim(
+        &mut self,
+        bytes: u64,
+        own_bytes: u64,
+        kept_bytes: u64,
+        requested_bytes: u64,
+    ) -> Result<(), Error> {
         if bytes <= own_bytes {
             return Ok(());
         }
         let alone_bytes = to_bytes(self.used_size()).saturating_add(bytes);
-        let needed_bytes = alone_bytes.saturating_add(self.reservations.unspent_bytes - own_bytes);
+        let needed_bytes =
+            alone_bytes.saturating_add(self.reservations.unspent_bytes - own_bytes + kept_bytes);
         let size = to_granules(needed_bytes).unwrap_or(u32::MAX);
         let reach = match self.heap.grow_to_hold(size, &mut self.memory) {
             Ok(()) => return Ok(()),

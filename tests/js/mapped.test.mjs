@@ -172,6 +172,25 @@ test("admit counts unpinned bytes as room, and waits for pinned ones", async () 
   filled(session, MIB, 1);
 });
 
+test("admitted requests can pin the weights that they share, from the first on", async () => {
+  const pool = createPool({ maxBytes: 8 * MIB });
+  const weights = pool.root.map(syncFile(), { offset: 0, dtype: "uint8", shape: [32, MIB] });
+  async function request(pinCount) {
+    const session = await pool.admit({ reserveBytes: 2 * MIB });
+    filled(session, 2 * MIB, 1);
+    for (let row = 0; row < 30; row++) {
+      const pins = Array.from({ length: pinCount }, (_, at) => weights.rows(row + at, 1).pin());
+      assertFileBytes(pins[0].data, row * MIB);
+      for (const pin of pins) pin.release();
+      await settle();
+    }
+    session.close();
+  }
+  await Promise.all(Array.from({ length: 8 }, () => request(1)));
+  await request(3);
+  await Promise.all(Array.from({ length: 8 }, () => request(3)));
+});
+
 test("acquire waits for an unpin", async () => {
   const { pool, weights } = fullPool();
   const pin = weights[8].pin();

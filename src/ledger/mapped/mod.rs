@@ -88,6 +88,8 @@ pub(super) struct Mappings {
     tenants: Vec<Tenant>,
     order: Order,
     pinned_size: u32,
+    /// The most that was pinned at a pin which no reservation covered.
+    peak_pinned_size: u32,
     read_bytes: u64,
     /// What would be resident if only the sessions' budgets were in the way.
     wanted_bytes: u64,
@@ -111,6 +113,7 @@ impl Mappings {
             tenants: Vec::new(),
             order: Order::default(),
             pinned_size: 0,
+            peak_pinned_size: 0,
             read_bytes: 0,
             wanted_bytes: 0,
             budgeted_bytes: 0,
@@ -259,6 +262,7 @@ impl<M: Memory> Ledger<M> {
     fn forget_mapping(&mut self, id: MappingId) {
         self.mappings.table.remove(id);
         if self.mappings.is_empty() {
+            self.mappings.peak_pinned_size = 0;
             self.reconsider_crowding();
         }
     }

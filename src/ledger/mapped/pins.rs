@@ -36,7 +36,26 @@ impl<M: Memory> Ledger<M> {
         self.heap[block].data.pins = 1;
         self.set_charged(id, true);
         self.review_crowding(0);
+        if self.sessions.0[session].reserve_bytes == 0 {
+            let mappings = &mut self.mappings;
+            mappings.peak_pinned_size = mappings.peak_pinned_size.max(mappings.pinned_size);
+        }
         Ok(block)
+    }
+
+    /// What a new reservation must leave free, so that admitted requests can still pin the weights
+    /// that they share: the most that was pinned at once, and an eighth of the pool for pins that
+    /// have not been seen yet. The first reservation leaves nothing, or it might wait for ever.
+    pub(in crate::ledger) fn room_kept_for_pins(&self) -> u64 {
+        if self.reservations.bytes == 0 {
+            return 0;
+        }
+        let mappings = &self.mappings;
+        let unseen_bytes = mappings
+            .wanted_bytes
+            .min(to_bytes(self.heap.max_size()) / 8);
+        (to_bytes(mappings.peak_pinned_size).max(unseen_bytes))
+            .saturating_sub(to_bytes(mappings.pinned_size))
     }
 
     pub(crate) fn is_mapping_pinned(&self, id: MappingId) -> bool {

@@ -70,7 +70,7 @@ impl<M: Memory> Ledger<M> {
         if front.session.is_some() {
             return None;
         }
-        let needed_bytes = self.promised_bytes() + front.bytes;
+        let needed_bytes = self.promised_bytes() + self.room_kept_for_pins() + front.bytes;
         let reach_bytes = match to_bytes(self.heap.max_size()) {
             max_bytes if needed_bytes > max_bytes => max_bytes,
             _ => to_bytes(self.heap.capacity()),

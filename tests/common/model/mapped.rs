@@ -38,6 +38,7 @@ pub struct Mapping {
 pub struct Files {
     mappings: Vec<Mapping>,
     read_bytes: u64,
+    peak_pinned_bytes: u64,
     pub were_read: bool,
 }
 
@@ -193,6 +194,7 @@ impl Model {
         mapping.is_written &= !was_read;
         mapping.is_resident = true;
         mapping.pins.push(pin);
+        self.files.peak_pinned_bytes = self.files.peak_pinned_bytes.max(self.pinned_bytes(None));
         Some(())
     }
 
@@ -250,6 +252,13 @@ impl Model {
 
     pub(super) fn pinned_bytes(&self, session: Option<Session>) -> u64 {
         self.pinned_blocks(session).map(len).sum()
+    }
+
+    /// No reservation need leave more than this for the pins to come.
+    pub(super) fn most_kept_for_pins(&self) -> u64 {
+        let live = self.files.mappings.iter().filter(|it| it.session.is_some());
+        let mapped_bytes: u64 = live.map(|it| it.bytes().max(1)).sum();
+        (self.files.peak_pinned_bytes).max(mapped_bytes.min(self.max_bytes / 8))
     }
 
     pub(super) fn has_mapped_pins(&self) -> bool {

@@ -44,7 +44,13 @@ impl Model {
             }
             Err(Error::OutOfMemory(shortage)) => {
                 assert!(matches!(shortage.limit, Limit::Pool | Limit::Reserved));
-                self.assert_all_is_promised(reserve_bytes, 0, shortage.max_bytes);
+                let is_first = self.accounts.iter().all(|it| it.reserve_bytes == 0);
+                let kept_bytes = if is_first {
+                    0
+                } else {
+                    self.most_kept_for_pins()
+                };
+                self.assert_all_is_promised(reserve_bytes + kept_bytes, 0, shortage.max_bytes);
             }
             Err(error) => panic!("{error}"),
         }

@@ -8,7 +8,6 @@ const FILE = "onnx/model.onnx";
 const path = join(await fetchModel("Xenova/all-MiniLM-L6-v2", [FILE]), FILE);
 
 const BATCHES = [
-  [1, 16],
   [32, 512],
   [2, 16],
 ];
@@ -23,11 +22,21 @@ function feedsFor(dims: number[]) {
 }
 
 const model = await openModel(path, { maxBytes: 32 * 2 ** 20, weights: "streamed" });
+const { last_hidden_state } = await model.run(feedsFor([1, 16]));
+console.log("1 × 16 gives", last_hidden_state.dims, "in", model.stats().memoryBytes, "bytes");
+
 for (const dims of BATCHES) {
   const batch = dims.join(" × ");
   try {
-    const { last_hidden_state } = await model.run(feedsFor(dims));
-    console.log(batch, "gives", last_hidden_state.dims, "in", model.stats().memoryBytes, "bytes");
+    const outputs = await model.run(feedsFor(dims));
+    console.log(
+      batch,
+      "gives",
+      outputs.last_hidden_state.dims,
+      "in",
+      model.stats().memoryBytes,
+      "bytes",
+    );
   } catch (error) {
     if (!(error instanceof TensorHeapError && error.code === "OUT_OF_MEMORY")) throw error;
     console.log(batch, "is too much:", error.message); // the next, smaller batch works

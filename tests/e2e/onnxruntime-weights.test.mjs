@@ -74,7 +74,10 @@ describe("a table in its file", () => {
     const session = await createSession(ort, lookUp(TYPE.int64), QUIET);
     const run = (id) => session.run({ ids: new ort.Tensor("int64", [0n, BigInt(id)]) });
     for (const id of [ROWS, -ROWS - 1, 2n ** 62n + 1n])
-      await assert.rejects(run(id), new RegExp(`out of data bounds, idx=${id} `));
+      await assert.rejects(
+        run(id),
+        new RegExp(`out of data bounds, idx=${id} .*\\[-${ROWS},${ROWS - 1}]`),
+      );
     await assert.rejects(session.run(asOrt(ids(1))), /Unexpected input data type/);
     await assert.rejects(session.run({}), /'ids' is missing/);
     assert.deepEqual((await run(1)).rows.dims, [2, WIDTH]);
@@ -199,7 +202,10 @@ describe("stages", () => {
     assert.ok(opened.stats().readBytes < 48 * MIB);
     assert.deepEqual(await opened.run(sized(y, 10_000n)), expected);
     assert.equal(opened.stats().readBytes, 48 * MIB);
-    await assert.rejects(opened.run(sized(y, 20_000n)), { code: "OUT_OF_MEMORY" });
+    await assert.rejects(opened.run(sized(y, 20_000n)), {
+      code: "OUT_OF_MEMORY",
+      message: /smaller batch/,
+    });
     await opened.release();
   });
 

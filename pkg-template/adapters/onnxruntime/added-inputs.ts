@@ -24,7 +24,8 @@ function* runsOf(rows: number[], target: Uint8Array, rowBytes: number, offsetByt
   }
 }
 
-async function addRows(feeds: Tensors, table: Table, { ort, files }: Context): Promise<void> {
+/** Tells whether all ids are within the table. */
+async function addRows(feeds: Tensors, table: Table, { ort, files }: Context): Promise<boolean> {
   const { rowCount, ids, parts } = table;
   const rowOf = (id: number | bigint) => (id < 0 ? Number(id) + rowCount : Number(id));
   // ORT refuses an input that is missing or of another type, in its own words.
@@ -48,15 +49,30 @@ async function addRows(feeds: Tensors, table: Table, { ort, files }: Context): P
     await readAll(fileOf(files, range), runsOf(rows, bytes, rowBytes, range.offsetBytes));
     feeds[name] = tensorOver(ort, dataType, bytes, [count, ...rowDims]);
   }
+  return rows.length === wanted.size;
 }
+
+/** As `Gather`'s error gives the ids of that many rows. */
+const rangeOf = (rowCount: number): string => `range [${-rowCount},${rowCount - 1}]`;
 
 export async function withAddedInputs(
   own: Tensors,
   { tables, lastLogits }: Rewrites,
   context: Context,
+  run: (feeds: Tensors) => Promise<Tensors>,
 ): Promise<Tensors> {
   const feeds = { ...own };
   if (lastLogits) feeds[LAST_LOGITS] ??= new context.ort.Tensor("int64", new BigInt64Array(1), []);
-  for (const table of tables) await addRows(feeds, table, context);
-  return feeds;
+  const overrun = [];
+  for (const table of tables) if (!(await addRows(feeds, table, context))) overrun.push(table);
+  try {
+    return await run(feeds);
+  } catch (error) {
+    // ORT knows only of the rows that it was fed.
+    for (const { parts, rowCount } of error instanceof Error ? overrun : []) {
+      const [fed, whole] = [feeds[parts[0].name].dims[0], rowCount].map(rangeOf);
+      (error as Error).message = (error as Error).message.replace(fed, whole);
+    }
+    throw error;
+  }
 }

@@ -33,9 +33,10 @@ function errorOf(failure: Failure, step: string, memoryBytes: number, setup: Set
   const asked = requestedBytes
     ? `asked to grow its memory from ${formatBytes(memoryBytes)} to ${formatBytes(requestedBytes)}`
     : `asked for more than its memory of ${formatBytes(memoryBytes)} can grow by`;
+  const smaller = step === "run" ? ". A smaller batch or a shorter input needs less" : "";
   return new TensorHeapError(
     code,
-    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})${adviceFor(weights)}`,
+    `no room for the model's ${step}: ORT ${asked} (limit ${formatBytes(maxBytes)})${smaller}${adviceFor(weights)}`,
     details,
   );
 }
@@ -137,9 +138,13 @@ export class Host implements Keeper {
       return await this.#ask(command, canMakeRoom ? [] : buffersOf(command.feeds));
     } catch (error) {
       if (!canMakeRoom || (error as TensorHeapError).code !== "OUT_OF_MEMORY") throw error;
-      this.#keepsNothing = true;
-      return this.#runMakingRoom(command);
     }
+    this.#keepsNothing = true;
+    return this.#runMakingRoom(command).catch((error) => {
+      // If that room was not enough either, the next load may as well use it again.
+      if (!this.#channel) this.#keepsNothing = false;
+      throw error;
+    });
   }
 
   #take<T>(job: () => Promise<T>): Promise<T> {

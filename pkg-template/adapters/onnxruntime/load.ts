@@ -75,8 +75,8 @@ function programOf(
     inputNames: session.inputNames.filter((name) => !hidden.includes(name)),
     outputNames: session.outputNames,
     readsFiles: rewrites.tables.length > 0,
-    run: async (feeds, ...rest) =>
-      session.run(await withAddedInputs(feeds, rewrites, context), ...rest),
+    run: (own, ...rest) =>
+      withAddedInputs(own, rewrites, context, (feeds) => session.run(feeds, ...rest)),
     release: () => session.release(),
   };
 }

@@ -94,14 +94,16 @@ export async function loadStreamed(
   async function run(own: Tensors, fetches?: unknown): Promise<Tensors> {
     const isElse = condition !== undefined && !own[condition]?.data[0];
     const { probe, stages } = branches[Number(isElse)];
-    const feeds = await withAddedInputs(own, probe.rewrites, context);
-    const missing = probe.inputs.find((name) => feeds[name] === undefined);
-    if (missing !== undefined) throw invalid(`input ${describe(missing)} is missing in the feeds`);
     checkNames(Object.keys(own), probe.inputs, "input");
     const named = Object.keys(fetches ?? {}).filter((name) => outputs.includes(name));
     const wanted = Array.isArray(fetches) ? fetches : named.length > 0 ? named : outputs;
     checkNames(wanted, outputs, "output");
-    return stages.run(feeds, wanted);
+    return withAddedInputs(own, probe.rewrites, context, (feeds) => {
+      const missing = probe.inputs.find((name) => feeds[name] === undefined);
+      if (missing !== undefined)
+        throw invalid(`input ${describe(missing)} is missing in the feeds`);
+      return stages.run(feeds, wanted);
+    });
   }
 
   const hidden = hiddenNames(probe.rewrites, listsLastLogits);

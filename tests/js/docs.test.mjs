@@ -15,6 +15,17 @@ const read = (file) => fs.readFileSync(join(ROOT, file), "utf8");
 /** An excerpt from inside a function is shown without that function's indentation. */
 const unindented = (code) => code.replace(/^[ \t]+|\r/gm, "").trim();
 
+const headingIds = (page) =>
+  marked
+    .lexer(read(page))
+    .filter(({ type }) => type === "heading")
+    .map(({ text }) =>
+      text
+        .toLowerCase()
+        .replace(/[^\p{L}\p{N}_ -]/gu, "")
+        .replaceAll(" ", "-"),
+    );
+
 const sources = find("{examples,tests}/**/*.{ts,mts,cts,js,mjs,cjs,html}").map((file) =>
   unindented(read(file)),
 );
@@ -49,11 +60,15 @@ for (const page of find("README.md", "docs/*.md").sort()) {
     });
   }
 
-  test(`${page}: links lead to files that exist`, () => {
+  test(`${page}: links lead to files and headings that exist`, () => {
     const broken = tokens
-      .filter(({ type, href }) => ["link", "image"].includes(type) && !/^(\w+:|#)/.test(href))
-      .map(({ href }) => href.split("#")[0])
-      .filter((path) => !fs.existsSync(join(ROOT, dirname(page), path)));
+      .filter(({ type, href }) => ["link", "image"].includes(type) && !/^\w+:/.test(href))
+      .map(({ href }) => href)
+      .filter((href) => {
+        const [path, id] = href.split("#");
+        const target = path ? join(dirname(page), path) : page;
+        return !fs.existsSync(join(ROOT, target)) || (id && !headingIds(target).includes(id));
+      });
     assert.deepEqual(broken, []);
   });
 }

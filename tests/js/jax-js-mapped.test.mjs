@@ -202,6 +202,21 @@ test("a scattered gather reads the weight whole, and one that is ready takes no 
   });
 });
 
+test("many rows of a file whose reads are dear, as a Blob's are, take few reads", async () => {
+  const [file, rows] = [
+    slowFile(ROWS * WIDTH),
+    Int32Array.from({ length: 300 }, (_, i) => (i * 997) % ROWS),
+  ];
+  let readCount = 0;
+  const dear = { prefersAsync: true, read: (...args) => (readCount++, file.read(...args)) };
+  await pool.run(async (session) => {
+    const taken = await np.take(mapRamp(session, dear, [ROWS, WIDTH]), np.array(rows), 0).data();
+    const expected = (_, i) => (rows[Math.floor(i / WIDTH)] * WIDTH + (i % WIDTH)) % 1013;
+    assert.deepEqual(taken, Float32Array.from({ length: rows.length * WIDTH }, expected));
+    assert.equal(readCount, 2);
+  });
+});
+
 test("without a synchronous read, a synchronous flush throws and an asynchronous one works", async () => {
   await pool.run(async (session) => {
     const sum = mapRamp(session, slowFile(1000), [1000]).mul(2).sum();

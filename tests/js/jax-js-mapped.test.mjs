@@ -115,14 +115,16 @@ test("an @jax-js/onnx that is not as expected still loads bytes, and refuses a m
 });
 
 test("the manual's lines run a model", (t) => {
-  const source = `import { numpy as np } from "@jax-js/jax"; import { ONNXModel } from "@jax-js/onnx";
-    const path = ${JSON.stringify(PATH)};
+  const source = `const path = ${JSON.stringify(PATH)}, ids = Int32Array.of(${IDS});
+    import { numpy as np } from "@jax-js/jax";
+    import { ONNXModel } from "@jax-js/onnx";
     import { configure, mapOnnx } from "tensorheap/jax-js";
 
     configure({ maxBytes: 16 * 2 ** 20 });
     const model = new ONNXModel(await mapOnnx(path)); // in place of the file's bytes
-    const { y } = model.run({ ids: np.array(Int32Array.of(${IDS})) });
-    process.stdout.write(Buffer.from(y.dataSync().buffer).toString("base64"));`;
+    const { y } = model.run({ ids: np.array(ids) }); // the names are your model's
+    const output = await y.data();
+    process.stdout.write(Buffer.from(output.buffer).toString("base64"));`;
   assert.deepEqual(project(t).run("app.mjs", source), prints(PLAIN));
 });
 

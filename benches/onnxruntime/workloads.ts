@@ -20,6 +20,7 @@ export interface Workload {
   file: string;
   /** The `maxBytes` to stream it in. */
   budgetMiB: number;
+  /** Enough that the best comes after the engine has finished optimising ORT, which counts as CPU time. */
   requestCount: number;
   /** Does what counts towards memory but not towards time. */
   prepare(runner: Runner): Request | Promise<Request>;
@@ -128,7 +129,7 @@ export const WORKLOADS = {
     repository: "Xenova/all-MiniLM-L6-v2",
     file: "onnx/model.onnx",
     budgetMiB: 32,
-    requestCount: 15,
+    requestCount: 60,
     prepare: embed,
   },
   multilingual: {
@@ -136,7 +137,7 @@ export const WORKLOADS = {
     repository: "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     file: "onnx/model.onnx",
     budgetMiB: 32,
-    requestCount: 10,
+    requestCount: 30,
     prepare: embed,
   },
   whisper: {
@@ -144,7 +145,7 @@ export const WORKLOADS = {
     repository: "Xenova/whisper-tiny",
     file: "onnx/decoder_model_merged.onnx",
     budgetMiB: 64,
-    requestCount: 4,
+    requestCount: 20,
     prepare: transcribe,
   },
   kokoro: {

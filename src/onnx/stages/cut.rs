@@ -101,7 +101,7 @@ pub fn ranges(slots: &Slots, shapes: &Shapes, stage_bytes: u64) -> Vec<Range<usi
     let (mut ranges, mut start) = (Vec::new(), 0);
     while start < count {
         let (mut cost, mut best) = (Cost::default(), None);
-        for end in start + 1..=count {
+        for (end, &live_bytes) in live.iter().enumerate().skip(start + 1) {
             cost = cost.and(slots.costs[end - 1]);
             if best.is_some()
                 && (cost.weight_bytes > stage_bytes || cost.peak_bytes() > 2 * stage_bytes)
@@ -112,9 +112,9 @@ pub fn ranges(slots: &Slots, shapes: &Shapes, stage_bytes: u64) -> Vec<Range<usi
             let rank = if 2 * cost.weight_bytes < stage_bytes && end < count {
                 UNCUTTABLE - 1
             } else {
-                live[end]
+                live_bytes
             };
-            if live[end] < UNCUTTABLE && best.is_none_or(|(least, _)| rank <= least) {
+            if live_bytes < UNCUTTABLE && best.is_none_or(|(least, _)| rank <= least) {
                 best = Some((rank, end));
             }
         }

@@ -14,7 +14,7 @@
 mod line;
 mod pace;
 mod ranking;
-#[cfg(test)]
+#[cfg(all(test, not(target_arch = "wasm32")))]
 mod tests;
 
 pub(super) use line::Queue;

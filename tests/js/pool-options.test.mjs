@@ -33,8 +33,10 @@ test("a new pool is usable at once and holds nothing", () => {
     sessionCount: 0,
     growCount: 0,
     movedBytes: 0,
+    mappedBytes: 0,
+    readBytes: 0,
   });
-  assert.equal(pool.root.malloc(1), 64);
+  assert.equal(pool.root.malloc(1), HEAP_BASE);
 });
 
 test("maxBytes is exact, and does not count the bytes below heapBase", () => {

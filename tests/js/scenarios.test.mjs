@@ -14,6 +14,7 @@ import {
   fails,
   filled,
   GIB,
+  HEAP_BASE,
   KIB,
   MIB,
   PAGE,
@@ -58,7 +59,7 @@ test("a steadily growing buffer holds 10 times the memory it needs", () => {
       if (!releasesFirst) last?.release();
       last = next;
     }
-    assert.ok(pool.memory.buffer.byteLength <= withGrowthStep(limitBytes) + 64);
+    assert.ok(pool.memory.buffer.byteLength <= HEAP_BASE + withGrowthStep(limitBytes));
   }
 });
 
@@ -137,7 +138,7 @@ test("models above 2 GiB throw a RangeError or hit a ceiling", () => {
   const address = pool.root.malloc(64);
   assert.ok(address > 3 * GIB && pool.owns(address));
   pool.free(address);
-  tensors.push(pool.root.empty("uint8", [GIB - 4096 - 128]), pool.root.empty("uint8", [64]));
+  tensors.push(pool.root.empty("uint8", [GIB - HEAP_BASE - 4096 - 64]), pool.root.empty("uint8", [64]));
   assert.equal(pool.memory.buffer.byteLength, 4 * GIB);
   for (const rent of Object.values(RENTALS))
     refuses(pool, "OUT_OF_MEMORY", () => rent(pool.root, 1));

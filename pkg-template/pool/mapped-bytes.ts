@@ -242,6 +242,11 @@ export class MappedBytes {
     this.#filling = undefined;
   }
 
+  /** The ledger takes bytes that are read without a pin for a table's. */
+  noteTable(): void {
+    this.#countRead(0);
+  }
+
   #countRead(length: number): void {
     this.checkLive();
     const { owner, id } = this.lease;

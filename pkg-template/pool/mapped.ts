@@ -247,6 +247,14 @@ export function willNeed(tensors: readonly MappedTensor[]): void {
   for (const tensor of [...tensors].reverse()) if (tensor.resident) tensor.pin().release();
 }
 
+/**
+ * Says that rows will be copied out of it, so that the memory does not grow ahead to hold it whole.
+ * @internal
+ */
+export function willGather(tensor: MappedTensor): void {
+  if (!tensor.released) tensor[BYTES].noteTable();
+}
+
 /** @internal */
 export function ownerOfMapped(tensor: MappedTensor): Owner {
   return tensor[BYTES].lease.owner;

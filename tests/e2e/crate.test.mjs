@@ -15,7 +15,8 @@ const cargo = (cwd, ...args) => run(cwd, "cargo", args, env);
 test("cargo package succeeds", () => {
   cargo(ROOT, "package", "--allow-dirty");
   const { packages } = JSON.parse(cargo(ROOT, "metadata", "--no-deps", "--format-version=1"));
-  const unpacked = `../target/package/tensorheap-${packages[0].version}`;
+  const { version } = packages.find(({ name }) => name === "tensorheap");
+  const unpacked = `../target/package/tensorheap-${version}`;
   cpSync(join(ROOT, "tests/packaging/crate/src"), join(consumer, "src"), { recursive: true });
   const manifest = readFileSync(join(ROOT, "tests/packaging/crate/Cargo.toml"), "utf8");
   writeFileSync(join(consumer, "Cargo.toml"), manifest.replace("../../..", unpacked));

@@ -3,7 +3,7 @@
 // ahead, and lets a small buffer split the hole that a large one will need. The planner can. Its
 // addresses are only advice: a buffer whose place has been taken in the meantime gets the best fit.
 import { GRANULE_BYTES } from "../../base/memories.js";
-import { willNeed } from "../../pool/mapped.js";
+import { willGather, willNeed } from "../../pool/mapped.js";
 import { ownerOf } from "../../pool/owners.js";
 import type { Pool } from "../../pool/pool.js";
 import { getPool } from "./backend.js";
@@ -46,6 +46,8 @@ export class Flush {
   readonly #lifetimes: Lifetime[] = [];
   /** Those that its kernels need whole, in the order of their first use. */
   readonly #weights = new Set<Weight>();
+  /** Those that its kernels only pick elements from. */
+  readonly #tables = new Set<Weight>();
   /** The most bytes of weights that one kernel needs. */
   #pinnedBytes = 0;
   readonly #end: number;
@@ -62,6 +64,7 @@ export class Flush {
       const buffers = inputs.flatMap((id) => backend.slotOf(id)?.ptr ?? []);
       if (buffers.length < inputs.length) return;
       const table = pickingOf(backend, source, buffers)?.position;
+      if (table !== undefined) this.#tables.add(buffers[table].weight!);
       this.#addWeights(buffers.filter((_, position) => position !== table));
     });
     for (const [id, { lower, upper, count }] of uses) {
@@ -81,6 +84,7 @@ export class Flush {
     const unplaced = this.#lifetimes.filter((each) => !isPlaced(each));
     const needBytes = this.#peakBytes(unplaced);
     const weights = [...this.#weights].filter(({ tensor }) => !tensor.released);
+    for (const { tensor } of this.#tables) willGather(tensor);
     let evicts = false;
     if (weights.length > 0) {
       willNeed(weights.map(({ tensor }) => tensor));

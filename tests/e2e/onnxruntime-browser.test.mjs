@@ -31,6 +31,7 @@ for (const browser of BROWSERS) {
       const args = [ortUrl(version), Object.keys(SAMPLES)];
       const { page, worker, model } = await runInPage("/tests/onnxruntime/model.page.js", {
         browser,
+        etag: true,
         folder,
         args,
       });

@@ -21,6 +21,7 @@ describe("the tarball", () => {
     assert.ok(paths.includes("docs/guide.md"));
     const outside = paths.filter((path) => !/^(pkg|docs)\//.test(path));
     assert.deepEqual(outside.sort(), [
+      "CHANGELOG.md",
       "LICENSE-APACHE",
       "LICENSE-MIT",
       "README.md",

@@ -4,7 +4,15 @@ const required = require("tensorheap");
 async function main() {
   const { exercise, isOneCopy } = await import("./src/exercise.js");
   const report = exercise(required);
-  for (const entry of ["", "/slim", "/files", "/safetensors", "/tfjs", "/jax-js", "/jax-js/plugin"]) {
+  for (const entry of [
+    "",
+    "/slim",
+    "/files",
+    "/safetensors",
+    "/tfjs",
+    "/jax-js",
+    "/jax-js/plugin",
+  ]) {
     const name = `tensorheap${entry}`;
     assert.deepEqual({ ...(await import(name)) }, { ...require(name) });
   }

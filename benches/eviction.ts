@@ -29,8 +29,9 @@ function ranges(digits: number, figuresOf: (setting: Setting) => number[]): stri
 
 await main(() => {
   const rows = {
-    "A loop over too much: bytes not read again ÷ room": ranges(2, (setting) =>
-      [1.5, 10].map((times) => loopShare(setting, times * setting.budgetBytes)),
+    "A loop over too much: share of the room that stays in use from pass to pass": ranges(
+      2,
+      (setting) => [1.5, 10].map((times) => loopShare(setting, times * setting.budgetBytes)),
     ),
     "Skewed use (Zipf): reads ÷ those of LRU": ranges(2, (setting) =>
       [0.6, 1, 1.4].map((exponent) => skewedOverLru(setting, 4 * setting.budgetBytes, exponent)),

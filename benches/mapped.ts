@@ -52,7 +52,7 @@ ${line("RSS before the model", ({ mapped }) => mapped.beforeMib)}
 ${line("RSS, loaded → mapped", ({ loaded, mapped }) => `${loaded.peakMib} → ${mapped.peakMib}`)}
 ${line("ms per token", ({ loadedMs, smallMs }) => `${loadedMs.toFixed(0)} → ${smallMs.toFixed(0)}`)}
 ${line("Read per token", ({ readBytes }) => mib(readBytes))}
-${line("Time over loaded plus a bare read", ({ smallOverBare }) => smallOverBare.toFixed(2))}
+${line("Mapped time ÷ (loaded time + a bare read of the same bytes)", ({ smallOverBare }) => smallOverBare.toFixed(2))}
 ${line("With room for everything, time over loaded", (one) => one.roomyOverLoaded.toFixed(2))}
 ${line("The same, until the first token", ({ firstToken }) => firstToken.toFixed(2))}`;
 }

@@ -71,7 +71,7 @@ export async function startHost(settings = {}) {
     exposesHeaders: true,
     allowsPreflight: true,
     headers: {},
-    cutAfterMs: 100,
+    cutAfterMs: 300,
     ...settings,
     /** Replaces the files at once. One that stays the same keeps its date. */
     deploy(files) {

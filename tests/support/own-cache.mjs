@@ -14,5 +14,7 @@ export function cachedNames() {
 }
 
 export function cachedBytes() {
-  return cachedNames().reduce((sum, name) => sum + fs.statSync(join(CACHE, name)).size, 0);
+  // Another process may rename a file meanwhile.
+  const sizeOf = (name) => fs.statSync(join(CACHE, name), { throwIfNoEntry: false })?.size ?? 0;
+  return cachedNames().reduce((sum, name) => sum + sizeOf(name), 0);
 }

@@ -138,7 +138,10 @@ test("models above 2 GiB throw a RangeError or hit a ceiling", () => {
   const address = pool.root.malloc(64);
   assert.ok(address > 3 * GIB && pool.owns(address));
   pool.free(address);
-  tensors.push(pool.root.empty("uint8", [GIB - HEAP_BASE - 4096 - 64]), pool.root.empty("uint8", [64]));
+  tensors.push(
+    pool.root.empty("uint8", [GIB - HEAP_BASE - 4096 - 64]),
+    pool.root.empty("uint8", [64]),
+  );
   assert.equal(pool.memory.buffer.byteLength, 4 * GIB);
   for (const rent of Object.values(RENTALS))
     refuses(pool, "OUT_OF_MEMORY", () => rent(pool.root, 1));

@@ -141,11 +141,11 @@ export class Attempt implements DownloadContext {
    */
   async confirm(stored: Entry["manifest"]["whole"] = {}): Promise<void> {
     await this.#focused?.pause();
+    if (this.#tracked.length === 1) return;
     const { downloads } = this;
     const isKnownWhole = downloads.every(({ id, record }) => record && record === stored[id]);
     const local = this.#tracked.filter((member) => member instanceof Local);
     const doubtful = [...(isKnownWhole ? [] : downloads.slice(0, -1)), ...local];
-    if (this.#tracked.length === 1) return;
     for (const member of doubtful) {
       if (!(await member.isCurrent())) throw this.changed("the model");
     }

@@ -1,9 +1,9 @@
 /** The local bytes of a file that arrives as a stream: in the cache, or else in temporary files. */
 import { TensorHeapError } from "../base/errors.js";
-import { inert } from "../base/text.js";
 import type { Entry } from "./cache/entry.js";
 import type { FileRecord } from "./cache/manifest.js";
 import { indexFrom, joinedFile, type Extent, type OpenFile, type Range } from "./file.js";
+import { reasonOf } from "./source.js";
 import type { PartWriter, Scratch } from "./storage/part.js";
 
 /** A browser stores a part only when it is finished, so this is the most that a closed tab loses. */
@@ -145,8 +145,7 @@ export class Copy {
   }
 
   #noRoom(cause: unknown): TensorHeapError {
-    const why = inert(cause instanceof Error ? cause.message : String(cause));
-    const message = `could not store ${this.#name} in a temporary file: ${why}`;
+    const message = `could not store ${this.#name} in a temporary file: ${reasonOf(cause)}`;
     return new TensorHeapError("READ_FAILED", message, { cause });
   }
 }

@@ -148,11 +148,8 @@ export function nameOfUrl(url: string): string {
   return quote(url.replace(/\/\/[^/]*@/, "//").replace(/[?#].*/s, ""));
 }
 
-export function openResponse(
-  response: Response,
-  signal: AbortSignal | undefined,
-  name = response.url ? nameOfUrl(response.url) : "the response",
-): Source {
+function openResponse(response: Response, signal: AbortSignal | undefined): Source {
+  const name = response.url ? nameOfUrl(response.url) : "the response";
   if (response.bodyUsed) throw invalid(`the body of ${name} has been read already`);
   const { body, ok, status, statusText } = response;
   const feed = body ? streamFeed(body, sizeOfBody(response)) : bytesFeed(new Uint8Array());

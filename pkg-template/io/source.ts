@@ -15,11 +15,17 @@ export interface Feed {
   close(): void;
 }
 
+/** What a thrown value says, safe to print. */
+export function reasonOf(cause: unknown): string {
+  return inert(cause instanceof Error ? cause.message : String(cause));
+}
+
 /** `name` could not be opened or read, because of `cause`. */
 export function readFailed(name: string, cause: unknown): TensorHeapError {
   if (cause instanceof TensorHeapError) return cause;
-  const why = inert(cause instanceof Error ? cause.message : String(cause));
-  return new TensorHeapError("READ_FAILED", `could not read ${name}: ${why}`, { cause });
+  return new TensorHeapError("READ_FAILED", `could not read ${name}: ${reasonOf(cause)}`, {
+    cause,
+  });
 }
 
 /** Reads a feed from start to end, one call at a time. Whoever opened it must close it. */

@@ -2,6 +2,7 @@
 import { checkedOptions } from "../../base/arguments.js";
 import { invalid } from "../../base/errors.js";
 import { quote } from "../../base/text.js";
+import { readRange } from "../../io/file.js";
 import { checkedFileSettings, FILE_OPTIONS } from "../../io/settings.js";
 import { openTogether } from "../../io/together.js";
 import type { FileOptions, FileSource, ModelFile } from "../../io/types.js";
@@ -30,9 +31,7 @@ async function readAhead(tensors: InFile[], files: ModelFile[], signal?: AbortSi
     const key = placeKey(file, offsetBytes, lengthBytes);
     if (!isReadAhead(tensor) || contents.has(key)) continue;
     signal?.throwIfAborted();
-    const bytes = new Uint8Array(lengthBytes);
-    await files[file].read(bytes, offsetBytes);
-    contents.set(key, bytes);
+    contents.set(key, await readRange(files[file], offsetBytes, lengthBytes));
   }
   return contents;
 }

@@ -14,11 +14,6 @@ type OpenFile = MappedFile & { close(): Promise<void> };
 export const placeKey = (file: number, offsetBytes: number, lengthBytes: number): string =>
   `${file} ${offsetBytes} ${lengthBytes}`;
 
-/** Closes the files of a model that was opened, but never loaded. */
-const unused = new FinalizationRegistry<OpenFile[]>((files) => {
-  for (const file of files) file.close().catch(() => {});
-});
-
 export class MappedModel {
   /** The graph, in which file number `n` has the location `#n`. */
   readonly structure: Uint8Array;
@@ -35,7 +30,6 @@ export class MappedModel {
     this.structure = structure;
     this.#files = files;
     this.#readAhead = readAhead;
-    unused.register(this, files, this);
   }
 
   hold(): void {
@@ -89,7 +83,6 @@ export class MappedModel {
   #handFilesToPool(): void {
     if (this.#state !== "unused") return;
     this.#state = "used";
-    unused.unregister(this);
     this.#files.forEach(closeWhenUnmapped);
   }
 }

@@ -407,11 +407,15 @@ for (const loader of [loadSafetensors, mapSafetensors]) {
     host.deploy({ "/m": save(tensors) });
     const load = async (...wanted) => {
       const filter = (name) => wanted.includes(Number(name[1]));
-      const loaded = await loader(createPool().root, `${host.url}/m`, { filter });
+      const session = createPool().session();
+      const loaded = await loader(session, `${host.url}/m`, { filter });
       for (const n of wanted) {
         const tensor = loaded.get(`t${n}`);
         assert.ok(Buffer.from(tensors[n][3]).equals(tensor.data ?? tensor.pin().data));
       }
+      // A mapped file stays in the cache while it is open, where later tests would count it.
+      session.close();
+      await setTimeout();
       return Math.round((10 * host.takeSentBytes()) / MIB) / 10;
     };
     assert.deepEqual([await load(1, 3), await load(1, 3), await load(0, 1, 4)], [2, 0, 2]);
